@@ -1,0 +1,25 @@
+"""Open-vocabulary object detection for drone and overhead imagery, as an extension of Ultralytics."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from yolo_uav.errors import YOLOUAVError
+
+if TYPE_CHECKING:
+    from yolo_uav.model import YOLOUAV
+
+__version__ = "0.1.0"
+__all__ = ["YOLOUAV", "YOLOUAVError", "__version__"]
+
+# Ultralytics reads these once, as it is imported. Without them it sends analytics and runs pip.
+os.environ.setdefault("YOLO_OFFLINE", "true")
+os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+
+
+def __getattr__(name: str) -> Any:
+    """Import PyTorch only when the model is asked for, so that `yolo_uav --help` answers at once."""
+    if name == "YOLOUAV":
+        from yolo_uav.model import YOLOUAV
+
+        return YOLOUAV
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Datasets, read in place, and the training crops cut from them."""

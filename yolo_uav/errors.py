@@ -1,0 +1,32 @@
+"""Errors that a user can put right. Each message is one line that names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class YOLOUAVError(Exception):
+    """Bad input of any kind. The command line prints it without a traceback."""
+
+
+class ArgumentError(YOLOUAVError, ValueError):
+    """An argument is unknown, or its value makes no sense."""
+
+
+class MissingFileError(YOLOUAVError, FileNotFoundError):
+    """A file, folder, dataset or set of public weights is not where it should be."""
+
+
+class BadFileError(YOLOUAVError, ValueError):
+    """A file exists but cannot be read as what it should be."""
+
+
+def suggest(typed: str, choices: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the choice nearest to `typed`, or "" if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(typed.casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def one_line(error: BaseException) -> str:
+    """Return another library's message in a form that fits inside one of ours."""
+    return " ".join(str(error).split()) or type(error).__name__

@@ -1,0 +1,81 @@
+"""Finding the files that the package ships, reading users' text and YAML, and writing without losing anything."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from yolo_uav.errors import BadFileError, MissingFileError, one_line, suggest
+
+Shipped = Literal["cfg", "datasets_yaml"]
+MAX_YAML_BYTES = 4 << 20
+
+
+def shipped_folder(name: Shipped) -> Path:
+    """A wheel holds `cfg/` and `datasets_yaml/` inside the package; a clone holds them beside it."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def shipped_yamls(folder: Shipped) -> list[str]:
+    """The names of the models or datasets that come with the package."""
+    return sorted(path.name for path in shipped_folder(folder).glob("*.yaml") if path.suffixes == [".yaml"])
+
+
+def find_file(name: str | Path, folder: Shipped, what: str) -> Path:
+    """Return the user's file of that name, else the shipped one. `what` says "Model" or "Dataset" in the error."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path.absolute()
+    shipped = shipped_yamls(folder)
+    if str(name).lower() in shipped:
+        return shipped_folder(folder) / str(name).lower()
+    neighbours = [str(other) for other in path.parent.glob("*") if other.suffix in (".yaml", ".yml", ".pt")]
+    hint = suggest(str(name), shipped + neighbours) or f" Give the path of a file, or one of: {', '.join(shipped)}."
+    raise MissingFileError(f"{what} '{name}' was not found.{hint}")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Read UTF-8 text, with or without a byte order mark."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise BadFileError(f"{path} is larger than the limit of {max_bytes >> 20} MB for a file of its kind.")
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise MissingFileError(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise BadFileError(f"{path} cannot be read ({error.strerror}). Check the file and its permissions.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadFileError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """Read a YAML file of plain `key: value` data."""
+    try:
+        content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadFileError(f"{path}:{line}: invalid YAML ({error.problem}). Correct that line.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadFileError(f"{path}: invalid YAML ({one_line(error)}). Correct the file.") from None
+    if not isinstance(content, dict):
+        raise BadFileError(f"{path} holds no `key: value` lines. Check that it is the right file.")
+    return content
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` in one step once the block has written it whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Class names, their synonyms and their text embeddings."""
