@@ -1,0 +1,11 @@
+# Model-written synonyms, not part of the published dataset. Each belongs to one class; edit them freely.
+airplane: [aircraft, plane, aeroplane, airliner]
+ship: [boat, vessel, watercraft]
+storage tank: [oil tank, fuel tank, storage silo, cylindrical tank]
+baseball diamond: [baseball field, ballpark, baseball ground]
+tennis court: [tennis field, tennis ground, lawn tennis court]
+basketball court: [basketball field, basketball ground, outdoor basketball court]
+ground track field: [running track, athletics track, track and field ground, athletics field]
+harbor: [harbour, port, marina, dock]
+bridge: [river bridge, bridge over water, river crossing]
+vehicle: [car, automobile, motor vehicle, road vehicle]

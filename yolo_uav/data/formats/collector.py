@@ -1,0 +1,110 @@
+"""The one place where rows of any format are checked, repaired or skipped, and become a `Sample`."""
+
+from math import isfinite
+
+import numpy as np
+
+from yolo_uav.data.formats.headers import upright_size
+from yolo_uav.data.formats.labels import BAD_ROW, Box, Entry, Row, Scan
+from yolo_uav.errors import one_line, suggest
+from yolo_uav.records import EVERY_CLASS, Sample
+from yolo_uav.text.names import name_key
+
+BAD_IMAGE = "images left out because they cannot be read"
+OTHER_SIZE = "images whose labels state another size, so check their boxes"
+MAX_NORMALISED = 2.0
+"""A share of the image beyond this is no overhang, but most likely a number of pixels."""
+_ROUNDING_PX = 0.05
+
+
+class Collector:
+    """Turns the entries of one scan into samples, and counts what it had to do to their rows."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.scan = scan
+        self.names = scan.spec.names
+        self.labelled = frozenset(range(len(self.names)))
+        self.repaired = self.skipped = 0
+        self._ids = {name_key(name): index for index, name in enumerate(self.names)}
+        self._ids |= {name_key(name): EVERY_CLASS for name in scan.spec.texts("ignore")}
+        self._resolved: dict[str | float | None, int | str] = {None: EVERY_CLASS}
+
+    def sample(self, entry: Entry) -> Sample | None:
+        try:
+            size_wh = upright_size(entry.image)
+        except OSError as error:
+            self.scan.report(BAD_IMAGE, entry.image, one_line(error))
+            return None
+        kept: dict[tuple[bool, int, Box], Row] = {}
+        for row in entry.rows:
+            try:
+                class_id = self._class_id(row.label)
+                box, repaired = _fit(row.xyxy, size_wh, entry.normalised)
+            except ValueError as error:
+                self.skipped += 1
+                self.scan.report(BAD_ROW, row.where, str(error))
+                continue
+            key = (row.ignored or class_id == EVERY_CLASS, class_id, box)
+            self.repaired += repaired or key in kept
+            kept.setdefault(key, row)
+        self._check_stated_size(entry, size_wh)
+        objects, regions = [key for key in kept if not key[0]], [key for key in kept if key[0]]
+        masks = tuple(kept[key].mask for key in objects)
+        return Sample(
+            images={"rgb": entry.image},
+            size_wh=size_wh,
+            names=self.names,
+            labelled=self.labelled,
+            boxes_xyxy=np.array([key[2] for key in objects], np.float32).reshape(-1, 4),
+            class_ids=np.array([key[1] for key in objects], np.int64),
+            ignored_xyxy=np.array([key[2] for key in regions], np.float32).reshape(-1, 4),
+            ignored_class_ids=np.array([key[1] for key in regions], np.int64),
+            sequence=entry.sequence,
+            masks=masks if masks and all(masks) else None,
+            flight=entry.flight or None,
+        )
+
+    def _class_id(self, label: str | float | None) -> int:
+        if label not in self._resolved:
+            self._resolved[label] = self._resolve(label)
+        found = self._resolved[label]
+        if isinstance(found, str):
+            raise ValueError(found)
+        return found
+
+    def _resolve(self, label: str | float | None) -> int | str:
+        """The class id, or why there is none."""
+        if isinstance(label, str):
+            if name_key(label) in self._ids:
+                return self._ids[name_key(label)]
+            return f"the class {label[:60]!r} is not in `names`.{suggest(label[:60], self.names)}".rstrip(".")
+        if label is not None and label in self.labelled:
+            return int(label)
+        return f"the class number gives index {label:g}, and `names` goes from 0 to {len(self.names) - 1}"
+
+    def _check_stated_size(self, entry: Entry, size_wh: tuple[int, int]) -> None:
+        try:
+            width, height = map(float, entry.stated_wh)
+        except (TypeError, ValueError, OverflowError):
+            return
+        if width and height and (width, height) != size_wh:
+            detail = f"it is {size_wh[0]}x{size_wh[1]} upright, not {width:g}x{height:g}"
+            self.scan.report(OTHER_SIZE, entry.image, detail)
+
+
+def _fit(xyxy: Box, size_wh: tuple[int, int], normalised: bool) -> tuple[Box, bool]:
+    """Return the box in pixels, ordered and clipped, and whether that changed it."""
+    (x1, y1, x2, y2), (width, height) = xyxy, size_wh
+    if not isfinite(x1 + y1 + x2 + y2):
+        raise ValueError("a coordinate is not a finite number")
+    if normalised:
+        if max(map(abs, xyxy)) > MAX_NORMALISED:
+            raise ValueError("coordinates must be shares of the image from 0 to 1, not pixels")
+        x1, y1, x2, y2 = x1 * width, y1 * height, x2 * width, y2 * height
+    box = max(min(x1, x2), 0), max(min(y1, y2), 0), min(max(x1, x2), width), min(max(y1, y2), height)
+    if min(box[2] - box[0], box[3] - box[1]) < _ROUNDING_PX:
+        flat = min(abs(x2 - x1), abs(y2 - y1)) < _ROUNDING_PX
+        raise ValueError(
+            "the box has no width or no height" if flat else f"the box is outside the {width}x{height} image"
+        )
+    return box, abs(box[0] - x1) + abs(box[1] - y1) + abs(box[2] - x2) + abs(box[3] - y2) > _ROUNDING_PX

@@ -1,0 +1,97 @@
+"""Reading one split of a dataset, in place, into `Sample` records."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ultralytics.utils import LOGGER, TQDM
+
+from yolo_uav.data.download import can_download, download_dataset, missing_dataset
+from yolo_uav.data.formats import READERS, yolo
+from yolo_uav.data.formats.collector import Collector
+from yolo_uav.data.formats.labels import Entry, Problem, Scan
+from yolo_uav.data.formats.pairing import AbsentError
+from yolo_uav.errors import ArgumentError, BadFileError, one_line
+from yolo_uav.records import Sample
+from yolo_uav.text.names import name_key
+
+if TYPE_CHECKING:
+    from yolo_uav.data.spec import DataSpec
+
+MAX_SHOWN = 5
+"""How many problems of each kind are logged."""
+
+
+def read_split(spec: DataSpec, split: str) -> list[Sample]:
+    """Read "train", "val" or "test", always in the same order, and log what was repaired or left out."""
+    samples, problems = scan_split(spec, split)
+    for kind, count in Counter(problem.kind for problem in problems).items():
+        shown = [f"  {problem}" for problem in problems if problem.kind == kind][:MAX_SHOWN]
+        more = [f"  and {count - MAX_SHOWN} more"] if count > MAX_SHOWN else []
+        LOGGER.warning("\n".join([f"{split}: {kind}: {count}", *shown, *more]))
+    return samples
+
+
+def scan_split(spec: DataSpec, split: str) -> tuple[list[Sample], list[Problem]]:
+    """Like `read_split`, but return every problem instead of logging the first few."""
+    with _plain_errors():
+        scan, entries = _list_entries(spec, split)
+        collector = Collector(scan)
+        with TQDM(entries, desc=f"{split}: reading {spec.root}") as bar:
+            samples = [sample for entry in bar if (sample := collector.sample(entry))]
+    boxes = sum(len(sample.class_ids) for sample in samples)
+    if not samples or (scan.problems and not boxes and collector.skipped):
+        cause = f"The first of {len(scan.problems)} problems is {scan.problems[0]}. " if scan.problems else ""
+        remedy = f"Check `{split}`, `format` and `names` in {spec.yaml_path}."
+        raise BadFileError(f"The {split} split in {spec.root} has no usable labelled image. {cause}{remedy}")
+    empty = sum(not len(sample.class_ids) for sample in samples)
+    repairs = f", {collector.repaired} rows repaired (clipped, reordered or repeated)" if collector.repaired else ""
+    LOGGER.info(f"{split}: {len(samples)} images, {boxes} boxes, {empty} backgrounds{repairs}")
+    return samples, scan.problems
+
+
+def names_in_labels(spec: DataSpec) -> tuple[str, ...]:
+    """The classes of the training labels: in the order that a COCO file declares them, else alphabetical."""
+    with _plain_errors():
+        scan, entries = _list_entries(spec, next(iter(spec.sources)))
+        found = scan.declared or sorted({str(row.label) for entry in entries for row in entry.rows}, key=_alphabetical)
+    first = dict.fromkeys(map(name_key, ("", *spec.texts("ignore"))), "")
+    for name in found:
+        first.setdefault(name_key(name), name)
+    return tuple(filter(None, first.values()))
+
+
+def _alphabetical(name: str) -> tuple[str, str]:
+    return name_key(name), name
+
+
+def _list_entries(spec: DataSpec, split: str) -> tuple[Scan, list[Entry]]:
+    """List a split's images in the publisher's layout, else in Ultralytics' conversion of it, else download it."""
+    if split not in spec.sources:
+        raise ArgumentError(f"{spec.yaml_path} has no `{split}:` key. Add one, or use: {', '.join(spec.sources)}.")
+    scan = Scan(spec, split)
+    try:
+        return scan, list(READERS[spec.format](scan, spec.paths(spec.sources[split])))
+    except AbsentError as error:
+        absent = error.path
+    converted = spec.paths(spec.texts("converted", split))
+    if converted and converted[0].exists():
+        LOGGER.info(f"{split}: reading Ultralytics' converted labels, which hold no ignored regions")
+        return scan, list(yolo.read(scan, converted))
+    if not can_download(spec):
+        raise missing_dataset(spec, absent)
+    download_dataset(spec)
+    return _list_entries(spec, split)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:  # One of ours.
+            raise
+        raise BadFileError(f"The dataset cannot be read ({one_line(error)}). Check that path.") from None
