@@ -1,0 +1,11 @@
+# Model-written synonyms, not part of the published dataset. Each belongs to one class; edit them freely.
+pedestrian: [walking person, standing person, passerby]
+people: [sitting person, seated person, rider]
+bicycle: [pedal bike, push bike, pedal cycle]
+car: [automobile, sedan, passenger car]
+van: [minivan, cargo van, delivery van]
+truck: [lorry, freight truck, heavy goods vehicle]
+tricycle: [trike, open three-wheeler, cargo tricycle]
+awning-tricycle: [covered tricycle, auto rickshaw, tuk-tuk, tricycle with a canopy]
+bus: [city bus, coach bus, passenger bus]
+motor: [motorcycle, motorbike, motor scooter, moped]
