@@ -34,12 +34,13 @@ def can_download(spec: DataSpec) -> bool:
 def missing_dataset(spec: DataSpec, absent: Path) -> MissingFileError:
     """The error that says where we looked, where the data is to be had, and how it should be laid out."""
     source = " ".join(spec.texts("homepage") or _urls(spec))
-    layout = " ".join(spec.texts("layout")) or ", ".join(text for texts in spec.sources.values() for text in texts)
+    parts = dict.fromkeys(text for texts in spec.sources.values() for text in texts)
+    layout = " ".join(spec.texts("layout")) or f"{', '.join(parts)}, with labels in the {spec.format} format"
     sentences = [f"The data of {spec.yaml_path.name} was not found: {absent} does not exist."]
     if source:
         sentences.append(f"Get it from {source} .")
     if _urls(spec):
-        sentences.append("It is downloaded for you when root= is an empty folder.")
+        sentences.append("To have it downloaded, pass an empty folder as root=.")
     elif spec.texts("download"):
         sentences.append(f"The `download:` script in {spec.yaml_path} is never run: follow its steps yourself.")
     sentences.append(f"{spec.root} should hold {layout}. If the data is elsewhere, pass root=<folder>.")
@@ -49,23 +50,18 @@ def missing_dataset(spec: DataSpec, absent: Path) -> MissingFileError:
 def download_dataset(spec: DataSpec) -> None:
     """Fetch and unpack every archive beside `spec.root`, which appears in one step once all of it is there."""
     urls, root = _urls(spec), spec.root.resolve()
-    try:
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=f".{root.name}.partial-", dir=root.parent) as scratch:
-            archive, unpacked, whole = (Path(scratch, name) for name in ("archive", "unpacked", "whole"))
-            for url in urls:
-                LOGGER.info(f"Downloading {_public(url)} to {root}")
-                _fetch(url, archive)
-                _unpack(archive, unpacked, url)
-                _move_files(_without_wrapper(unpacked, spec, alone=len(urls) == 1), whole)
-                shutil.rmtree(unpacked)
-            if root.exists():
-                root.rmdir()
-            whole.rename(root)
-    except OSError as error:
-        if error.errno is None:  # One of ours.
-            raise
-        raise BadFileError(f"{root} cannot be written ({error.strerror}). Pass an empty folder as root=.") from None
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{root.name}.partial-", dir=root.parent) as scratch:
+        archive, unpacked, whole = (Path(scratch, name) for name in ("archive", "unpacked", "whole"))
+        for url in urls:
+            LOGGER.info(f"Downloading {_public(url)} to {root}")
+            _fetch(url, archive)
+            _unpack(archive, unpacked, url)
+            _move_files(_without_wrapper(unpacked, spec, alone=len(urls) == 1), whole)
+            shutil.rmtree(unpacked)
+        if root.exists():
+            root.rmdir()
+        whole.rename(root)
 
 
 def _urls(spec: DataSpec) -> tuple[str, ...]:
@@ -96,9 +92,9 @@ def _unpack(archive: Path, folder: Path, url: str) -> None:
     try:
         if tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tar:
-                _check_members([(member.name, member.size) for member in tar], folder)
                 if not all(member.isfile() or member.isdir() for member in tar):
                     raise RuntimeError("it holds links or devices")
+                _check_members([(member.name, member.size) for member in tar], folder)
                 tar.extractall(folder, filter="data")
         else:
             with zipfile.ZipFile(archive) as zipped:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ultralytics.utils import LOGGER, TQDM
@@ -12,9 +10,9 @@ from ultralytics.utils import LOGGER, TQDM
 from yolo_uav.data.download import can_download, download_dataset, missing_dataset
 from yolo_uav.data.formats import READERS, yolo
 from yolo_uav.data.formats.collector import Collector
-from yolo_uav.data.formats.labels import Entry, Problem, Scan
-from yolo_uav.data.formats.pairing import AbsentError
-from yolo_uav.errors import ArgumentError, BadFileError, one_line
+from yolo_uav.data.formats.labels import BAD_ROW, Entry, Problem, Scan
+from yolo_uav.data.formats.pairing import AbsentError, plain_errors
+from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
 
@@ -37,16 +35,19 @@ def read_split(spec: DataSpec, split: str) -> list[Sample]:
 
 def scan_split(spec: DataSpec, split: str) -> tuple[list[Sample], list[Problem]]:
     """Like `read_split`, but return every problem instead of logging the first few."""
-    with _plain_errors():
+    with plain_errors():
         scan, entries = _list_entries(spec, split)
         collector = Collector(scan)
         with TQDM(entries, desc=f"{split}: reading {spec.root}") as bar:
             samples = [sample for entry in bar if (sample := collector.sample(entry))]
     boxes = sum(len(sample.class_ids) for sample in samples)
-    if not samples or (scan.problems and not boxes and collector.skipped):
-        cause = f"The first of {len(scan.problems)} problems is {scan.problems[0]}. " if scan.problems else ""
+    bad_rows = [problem for problem in scan.problems if problem.kind == BAD_ROW]
+    if not samples or (bad_rows and not boxes):
+        cause = f"(First problem: {(bad_rows or scan.problems)[0]}) " if scan.problems else ""
         remedy = f"Check `{split}`, `format` and `names` in {spec.yaml_path}."
         raise BadFileError(f"The {split} split in {spec.root} has no usable labelled image. {cause}{remedy}")
+    if not boxes:
+        scan.report("splits with no box at all", spec.root, "every image is a background")
     empty = sum(not len(sample.class_ids) for sample in samples)
     repairs = f", {collector.repaired} rows repaired (clipped, reordered or repeated)" if collector.repaired else ""
     LOGGER.info(f"{split}: {len(samples)} images, {boxes} boxes, {empty} backgrounds{repairs}")
@@ -55,7 +56,7 @@ def scan_split(spec: DataSpec, split: str) -> tuple[list[Sample], list[Problem]]
 
 def names_in_labels(spec: DataSpec) -> tuple[str, ...]:
     """The classes of the training labels: in the order that a COCO file declares them, else alphabetical."""
-    with _plain_errors():
+    with plain_errors():
         scan, entries = _list_entries(spec, next(iter(spec.sources)))
         found = scan.declared or sorted({str(row.label) for entry in entries for row in entry.rows}, key=_alphabetical)
     first = dict.fromkeys(map(name_key, ("", *spec.texts("ignore"))), "")
@@ -85,13 +86,3 @@ def _list_entries(spec: DataSpec, split: str) -> tuple[Scan, list[Entry]]:
         raise missing_dataset(spec, absent)
     download_dataset(spec)
     return _list_entries(spec, split)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno is None:  # One of ours.
-            raise
-        raise BadFileError(f"The dataset cannot be read ({one_line(error)}). Check that path.") from None

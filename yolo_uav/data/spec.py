@@ -1,5 +1,6 @@
 """What a data YAML says: Ultralytics' own keys, and ours."""
 
+import os
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from ultralytics.utils import LOGGER, ROOT, SETTINGS
 
 from yolo_uav.data.formats import READERS
+from yolo_uav.data.formats.pairing import plain_errors
 from yolo_uav.data.reading import names_in_labels
 from yolo_uav.errors import BadFileError, MissingFileError, suggest
 from yolo_uav.files import find_file, shipped_folder
@@ -55,6 +57,7 @@ class DataSpec:
         return [_under(self.root, text) for text in texts]
 
 
+@plain_errors()
 def load_spec(data: str | Path, root: str | Path | None = None) -> DataSpec:
     """Read the user's data YAML, or a shipped one, or one of Ultralytics'. `root` overrides its `path`."""
     path = _find_yaml(data)
@@ -121,9 +124,10 @@ def _find_root(yaml_path: Path, path: str, sources: dict[str, tuple[str, ...]]) 
 
 
 def _under(base: Path, text: str | Path) -> Path:
-    path = base / Path(str(text).replace("\\", "/")).expanduser()
-    if str(text).startswith("../") and not path.exists() and (base / str(text)[3:]).exists():
-        return base / str(text)[3:]  # Roboflow writes `../train/images` for what is `train/images`.
+    text = str(text).replace("\\", "/")
+    path = base / os.path.expanduser(text)  # noqa: PTH111  pathlib's raises for a name such as `~old`.
+    if text.startswith("../") and not path.exists() and (base / text[3:]).exists():
+        return base / text[3:]  # Roboflow writes `../train/images` for what is `train/images`.
     return path.resolve() if ".." in path.parts else path
 
 

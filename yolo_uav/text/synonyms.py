@@ -44,7 +44,8 @@ def read_synonyms(path: str | Path) -> dict[str, tuple[str, ...]]:
     path = Path(path)
     typed = read_yaml_as_typed(path)
     seen: set[str] = set()
-    for key, _ in yaml.compose(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader).value:
+    document = yaml.compose(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    for key, _ in document.value if document else ():
         if name_key(key.value) in seen:
             raise BadFileError(f"{path}:{key.start_mark.line + 1}: '{key.value}' is listed twice. Join the two lists.")
         seen.add(name_key(key.value))

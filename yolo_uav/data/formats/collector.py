@@ -24,7 +24,7 @@ class Collector:
         self.scan = scan
         self.names = scan.spec.names
         self.labelled = frozenset(range(len(self.names)))
-        self.repaired = self.skipped = 0
+        self.repaired = 0
         self._ids = {name_key(name): index for index, name in enumerate(self.names)}
         self._ids |= {name_key(name): EVERY_CLASS for name in scan.spec.texts("ignore")}
         self._resolved: dict[str | float | None, int | str] = {None: EVERY_CLASS}
@@ -41,7 +41,6 @@ class Collector:
                 class_id = self._class_id(row.label)
                 box, repaired = _fit(row.xyxy, size_wh, entry.normalised)
             except ValueError as error:
-                self.skipped += 1
                 self.scan.report(BAD_ROW, row.where, str(error))
                 continue
             key = (row.ignored or class_id == EVERY_CLASS, class_id, box)

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 _QUARTER_TURNS = (5, 6, 7, 8)
-_HEADER_ERRORS = (SyntaxError, ValueError, IndexError, TypeError, EOFError, struct.error)
+_HEADER_ERRORS = (SyntaxError, ValueError, IndexError, TypeError, EOFError, struct.error, Image.DecompressionBombError)
 
 
 def upright_size(path: Path) -> tuple[int, int]:

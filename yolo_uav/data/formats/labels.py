@@ -26,6 +26,7 @@ NO_LABELS = "images left out because they have no labels"
 Box = tuple[float, float, float, float]
 T = TypeVar("T")
 _FIELD = re.compile(r"[^\s,;|()\"'\x1a\ufeff]+")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's #N/A or #REF! starts a bad row instead.
 
 
 class Row(NamedTuple):
@@ -141,7 +142,7 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_text(path, MAX_TEXT_BYTES).split("\n"), 1):
         if "\0" in line:
             raise BadFileError(f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8.")
-        if _FIELD.search(line) and not line.lstrip().startswith("#"):
+        if _FIELD.search(line) and not _COMMENT.match(line):
             yield number, line.strip()
 
 
@@ -150,7 +151,7 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path, MAX_JSON_BYTES))
     except json.JSONDecodeError as error:
         raise BadFileError(f"{path}:{error.lineno}: invalid JSON ({error.msg}). Correct or export it again.") from None
-    except RecursionError as error:
+    except (RecursionError, ValueError) as error:
         raise BadFileError(f"{path}:1: invalid JSON ({one_line(error)}). Correct or export it again.") from None
 
 
@@ -159,9 +160,10 @@ def fields(line: str) -> list[str]:
     return _FIELD.findall(line)
 
 
-def numbers(line: str, fewest: int, most: int) -> list[float]:
+def numbers(line: str, count: int) -> list[float]:
+    """Exactly `count` numbers, so that an empty cell cannot shift the others into the wrong columns."""
     values = [float(text) for text in fields(line)]
-    if not fewest <= len(values) <= most:
+    if len(values) != count:
         raise ValueError(line)
     return values
 

@@ -49,5 +49,5 @@ def _share(scan: Scan, folder: Path) -> list[Path]:
 
 
 def _parse(line: str) -> Row:
-    x1, y1, x2, y2, number = numbers(line, 5, 5)
+    x1, y1, x2, y2, number = numbers(line, 5)
     return Row(number - 1, (x1, y1, x2, y2))

@@ -2,9 +2,12 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+
+from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
 
 IMAGE_SUFFIXES = (".jpg", ".png", ".tif", ".jpeg", ".tiff", ".bmp", ".webp", ".avif", ".jp2", ".mpo", ".dng", ".heic")
 
@@ -14,6 +17,17 @@ class AbsentError(Exception):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn what the file system refuses (no permission, a full disk, a file where a folder should be) into one line."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, YOLOUAVError):
+            raise
+        raise BadFileError(f"The dataset's files cannot be used ({one_line(error)}). Check that path.") from None
 
 
 class Finder:

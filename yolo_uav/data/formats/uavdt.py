@@ -69,5 +69,5 @@ def _frame_step(scan: Scan) -> int:
 
 
 def _parse(line: str) -> tuple[float, Row]:
-    frame, _, left, top, width, height, _, _, category = numbers(line, 9, 9)
+    frame, _, left, top, width, height, _, _, category = numbers(line, 9)
     return frame, Row(category - 1, from_xywh(left, top, width, height))

@@ -27,7 +27,7 @@ def read(scan: Scan, sources: list[Path]) -> Iterator[Entry]:
 
 
 def _parse(line: str) -> Row | None:
-    left, top, width, height, score, category, *_ = numbers(line, 6, 8)
+    left, top, width, height, score, category, *_ = numbers(line, 8)
     if category == _OTHERS:
         return None
     return Row(None if category == _REGION else category - 1, from_xywh(left, top, width, height), ignored=score == 0)

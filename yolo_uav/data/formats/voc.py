@@ -41,7 +41,8 @@ def entries(scan: Scan, images: Iterable[Path], folders: Sequence[Path], whole: 
 
     pairs = scan.pair(sorted(set(images)), ".xml", places)
     if whole and not folders:
-        scan.report_strays(pairs)
+        # The last place serves every split, so what is left over there is another's.
+        scan.report_strays([(image, label) for image, label in pairs if label and label.parent in places(image)[:-1]])
     for image, label in pairs:
         if label:
             entry = Entry(image)

@@ -49,7 +49,7 @@ def _add_rows(scan: Scan, path: Path, rows: dict[str, list[Row]]) -> None:
         try:
             values = feature["properties"]
             found, type_id = rows[str(values["image_id"])], int(values["type_id"])
-            x1, y1, x2, y2 = numbers(values["bounds_imcoords"], 4, 4)
+            x1, y1, x2, y2 = numbers(values["bounds_imcoords"], 4)
         except (KeyError, TypeError, ValueError, OverflowError):
             scan.report(BAD_ROW, where, "it lacks `image_id`, `type_id` or four numbers in `bounds_imcoords`")
             continue
