@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class YOLOUAVError(Exception):
@@ -18,6 +19,16 @@ class MissingFileError(YOLOUAVError, FileNotFoundError):
 
 class BadFileError(YOLOUAVError, ValueError):
     """A file exists but cannot be read as what it should be."""
+
+
+class UnreadableImagesError(BadFileError):
+    """Raised after `predict` has done all the other images, whose results it holds."""
+
+    def __init__(self, paths: list[str]) -> None:
+        shown = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+        super().__init__(f"{shown} cannot be decoded: cut off, or no image. Replace or remove; any others were done.")
+        self.paths = paths
+        self.results: list[Any] = []
 
 
 def suggest(typed: str, choices: Iterable[str]) -> str:

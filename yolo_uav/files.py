@@ -55,12 +55,13 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     """Read a YAML file of plain `key: value` data."""
+    text = read_text(path, MAX_YAML_BYTES)
     try:
-        content = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
+        content = yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadFileError(f"{path}:{line}: invalid YAML ({error.problem}). Correct that line.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise BadFileError(f"{path}: invalid YAML ({one_line(error)}). Correct the file.") from None
     if not isinstance(content, dict):
         raise BadFileError(f"{path} holds no `key: value` lines. Check that it is the right file.")

@@ -1,0 +1,52 @@
+"""A batch's labels, padded to one size.
+
+Shapes: B images, M objects, R ignored regions, C classes, S prompt slots, K predictions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from yolo_uav.nn.boxes import area, intersection
+
+IGNORED_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    boxes_xyxy: Tensor
+    """(B, M, 4) pixels, with M at least 1."""
+    class_ids: Tensor
+    """(B, M), with -1 for the padding that follows an image's objects."""
+    ignored_xyxy: Tensor
+    """(B, R, 4)"""
+    ignored_classes: Tensor
+    """(B, R, C) bool: the classes for which a box in that region is not wrong."""
+
+    @property
+    def valid(self) -> Tensor:
+        return self.class_ids >= 0
+
+    @property
+    def present(self) -> Tensor:
+        """(B, C) bool: the classes that each image holds."""
+        return F.one_hot(self.class_ids + 1, self.ignored_classes.shape[-1] + 1)[..., 1:].any(1)
+
+    def in_slots(self, slot_classes: Tensor) -> Targets:
+        """Renumber the classes by their place in `slot_classes` (B, S), which holds every present class."""
+        slots = (self.class_ids[..., None] == slot_classes[:, None]).byte().argmax(-1)
+        return replace(
+            self,
+            class_ids=torch.where(self.valid, slots, -1),
+            ignored_classes=self.ignored_classes.take_along_dim(slot_classes[:, None], dim=2),
+        )
+
+    def excused(self, boxes_xyxy: Tensor) -> Tensor:
+        """(..., B, K, C) bool for boxes (..., B, K, 4): where a score must not be pushed down."""
+        boxes = boxes_xyxy[..., None, :]
+        inside = intersection(boxes, self.ignored_xyxy[:, None]) > IGNORED_SHARE * area(boxes)
+        return inside.float() @ self.ignored_classes.float() > 0
