@@ -1,0 +1,166 @@
+"""Training crops, cut around objects at the working scale as they are needed. Nothing is written to disk."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import Dataset
+
+from yolo_uav.data.augment import Augmentation
+from yolo_uav.data.imagery import read_image
+from yolo_uav.data.scaling import PADDING_GREY, Scaling, resize
+from yolo_uav.records import EVERY_CLASS, Sample
+
+OBJECT_SHARE = 0.85
+"""The share of windows that are placed on an object; the others fall anywhere."""
+MIN_VISIBLE = 0.5
+"""An object with less of its box in the window is neither a positive nor a negative."""
+NEIGHBOURHOOD = 64
+"""An image's crops are spread among those of this many other images, so that it is decoded once an epoch."""
+CACHE_BYTES = 1 << 30
+CACHE_ZOOM = 1.4
+"""Images are kept this much larger than the working scale, so that zooming in finds detail."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    boxes_xyxy: NDArray[np.float32]
+    class_ids: NDArray[np.int64]
+    ignored_xyxy: NDArray[np.float32]
+    ignored_classes: NDArray[np.bool_]
+    """(regions, classes)"""
+
+
+class Crops(Dataset[dict[str, Tensor]]):
+    """An epoch of square crops that together have the dataset's area. Crop `i` of an epoch is always the same."""
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        scaling: Scaling,
+        crop_px: int,
+        augmentation: Augmentation,
+        parents: Mapping[str, Sequence[str]],
+        seed: int,
+    ) -> None:
+        self.samples, self.scaling, self.crop_px, self.augmentation = samples, scaling, crop_px, augmentation
+        self.seed = seed
+        self.cache_bytes = CACHE_BYTES
+        self._cache: OrderedDict[int, NDArray[np.uint8]] = OrderedDict()
+        self._cached_bytes = 0
+        names = samples[0].names
+        self._related = np.zeros((len(names), len(names)), bool)
+        for parent in set(parents) & set(names):
+            self._related[names.index(parent)] = [name in parents[parent] for name in names]
+        self._related |= self._related.T
+        areas = np.array([np.prod(s.size_wh, dtype=float) * scaling.factor_for(s.size_wh) ** 2 for s in samples])
+        self._crops_per_image = np.maximum(areas / crop_px**2, 1)
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(len(self.samples))
+        ends = np.cumsum(self._crops_per_image[order])
+        places = np.searchsorted(ends, np.arange(len(self)) + 0.5).clip(max=len(order) - 1)
+        self._images = order[places[np.argsort(places + rng.uniform(0, NEIGHBOURHOOD, len(places)))]]
+
+    def __len__(self) -> int:
+        return round(self._crops_per_image.sum())
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        rng = np.random.default_rng([self.seed, self.epoch, index])
+        side = self.crop_px
+        windows, images = [(0, 0, side, side)], [self._images[index]]
+        if rng.random() < self.augmentation.mosaic:
+            x, y = rng.integers(side // 4, side * 3 // 4, 2).tolist()
+            windows = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
+            partners = self._images.take(index + rng.integers(-NEIGHBOURHOOD, NEIGHBOURHOOD, 3), mode="wrap")
+            images = rng.permutation([*images, *partners]).tolist()
+        canvas = np.empty((side, side, 3), np.uint8)
+        parts = [vars(self._fill(canvas, window, image, rng)) for window, image in zip(windows, images, strict=True)]
+        labels = {key: torch.from_numpy(np.concatenate([part[key] for part in parts])) for key in parts[0]}
+        return {"images": torch.from_numpy(self.augmentation.recolour(canvas, rng)), **labels}
+
+    def _fill(self, canvas: NDArray[np.uint8], window: Sequence[int], index: int, rng: np.random.Generator) -> Labels:
+        """Paint a piece of sample `index` into a window of the canvas."""
+        sample, image = self.samples[index], self._image(index)
+        x1, y1, x2, y2 = window
+        size = np.array([x2 - x1, y2 - y1])
+        linear = self.augmentation.linear_map(rng) * self.scaling.factor_for(sample.size_wh)
+        boxes = _mapped(sample.boxes_xyxy, linear)
+        whole = _mapped(np.array([[0, 0, *sample.size_wh]]), linear)[0]
+
+        slack = self.augmentation.translate * size
+        low, high = np.sort([whole[:2] - slack, whole[2:] + slack - size], axis=0)
+        corner = rng.uniform(low, high)
+        if len(boxes) and rng.random() < OBJECT_SHARE:
+            # A class first, then one of its objects, so that rare classes get their turn.
+            box = rng.choice(boxes[sample.class_ids == rng.choice(np.unique(sample.class_ids))])
+            corner = rng.uniform(*np.sort([box[2:] - size, box[:2]], axis=0)).clip(low, high)
+
+        from_image = linear * (np.array(sample.size_wh) / image.shape[1::-1])
+        # OpenCV numbers the centres of pixels, and boxes number their edges.
+        matrix = np.column_stack([from_image, from_image.sum(axis=1) / 2 - 0.5 - corner])
+        canvas[y1:y2, x1:x2] = cv2.warpAffine(image, matrix, size.tolist(), borderValue=(PADDING_GREY,) * 3)
+        shift = np.tile(np.array([x1, y1]) - corner, 2)
+        return self._labels(sample, boxes + shift, _mapped(sample.ignored_xyxy, linear) + shift, np.array(window))
+
+    def _labels(self, sample: Sample, boxes: NDArray[Any], ignored: NDArray[Any], window: NDArray[Any]) -> Labels:
+        """Cut a sample's labels to the window, and say for which classes each part of it is no background."""
+        limits = np.tile(window[:2], 2), np.tile(window[2:], 2)
+        cut = boxes.clip(*limits)
+        kept = (_area(cut) >= MIN_VISIBLE * _area(boxes)) & (cut[:, 2:] - cut[:, :2] >= 1).all(axis=1)
+        classes = np.arange(len(sample.names))
+        hides = sample.ignored_class_ids[:, None]
+        regions = np.concatenate([ignored.clip(*limits), cut, window[None]])
+        excused = np.concatenate(
+            [
+                (hides == classes) | (hides == EVERY_CLASS),
+                self._related[sample.class_ids] | ((sample.class_ids[:, None] == classes) & ~kept[:, None]),
+                ~np.isin(classes, list(sample.labelled))[None],
+            ]
+        )
+        matters = excused.any(axis=1) & (_area(regions) > 0)
+        return Labels(
+            cut[kept].astype(np.float32), sample.class_ids[kept], regions[matters].astype(np.float32), excused[matters]
+        )
+
+    def _image(self, index: int) -> NDArray[np.uint8]:
+        if index not in self._cache:
+            sample = self.samples[index]
+            factor = min(self.scaling.factor_for(sample.size_wh) * CACHE_ZOOM, 1)
+            self._cache[index] = resize(read_image(sample.path), factor)
+            self._cached_bytes += self._cache[index].nbytes
+        self._cache.move_to_end(index)
+        while self._cached_bytes > self.cache_bytes and len(self._cache) > 1:
+            self._cached_bytes -= self._cache.popitem(last=False)[1].nbytes
+        return self._cache[index]
+
+
+def collate(crops: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Stack BGR crops, and pad their labels as `nn.targets.Targets` describes."""
+    batch = {"images": torch.stack([crop["images"] for crop in crops])}
+    for key in crops[0].keys() - batch.keys():
+        rows = [crop[key] for crop in crops]
+        at_least_one = rows[0].new_zeros(1, *rows[0].shape[1:])
+        padded = pad_sequence([*rows, at_least_one], batch_first=True, padding_value=-1 if key == "class_ids" else 0)
+        batch[key] = padded[:-1]
+    return batch
+
+
+def _mapped(boxes_xyxy: NDArray[Any], linear: NDArray[Any]) -> NDArray[np.float64]:
+    """The upright boxes around `boxes_xyxy` after a 2x2 linear map."""
+    corners = boxes_xyxy[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ linear.T
+    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+
+def _area(boxes_xyxy: NDArray[Any]) -> NDArray[Any]:
+    return (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(axis=1)

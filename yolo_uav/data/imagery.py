@@ -1,0 +1,33 @@
+"""Decoding images into the upright 8-bit BGR arrays that the rest of the package works on."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from ultralytics.utils.patches import imread
+
+from yolo_uav.errors import BadFileError
+
+ANY_DEPTH_BGR = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+STRETCH_PERCENTILES = (0.1, 99.9)
+
+
+def read_image(path: Path) -> NDArray[np.uint8]:
+    """Read a grey or colour image of any bit depth, turned as its EXIF data says."""
+    image = imread(path, ANY_DEPTH_BGR)
+    if image is None:
+        raise BadFileError(
+            f"{path} cannot be decoded: it is cut off, or no grey or colour image. Replace or remove it."
+        )
+    return to_8_bit(image)
+
+
+def to_8_bit(image: NDArray[np.generic]) -> NDArray[np.uint8]:
+    """Stretch 16-bit and float images over their own range, which for a thermal frame is a sliver of the type's."""
+    if image.dtype == np.uint8:
+        return image.view(np.uint8)
+    values = image.astype(np.float32)
+    finite = values[np.isfinite(values)]
+    low, high = np.percentile(finite, STRETCH_PERCENTILES) if finite.size else (0, 1)
+    return np.nan_to_num((values - low) * (255 / max(high - low, 1e-12))).clip(0, 255).round().astype(np.uint8)

@@ -1,0 +1,1 @@
+"""From a network's candidates to the boxes that a user gets."""

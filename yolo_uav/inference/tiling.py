@@ -1,0 +1,100 @@
+"""Cutting a large image into overlapping tiles, and joining what was found in them.
+
+Two boxes from neighbouring tiles are one object if they agree within the strip that both tiles saw. That holds for an
+object that both saw whole and for the pieces of one that neither did, and not for a small object on a large one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from yolo_uav.data.scaling import round_up
+from yolo_uav.nn.boxes import intersection, iou
+
+MIN_OVERLAP_PX = 16
+EDGE_PX = 3
+"""A box this near to a tile's inner edge is taken to be cut by it."""
+MIN_AGREEMENT = 0.5
+MIN_PIECE_CONFIDENCE = 0.25
+"""A piece extends a cut object only if it has this share of the best piece's confidence."""
+
+
+def tile_grid(size_wh: tuple[int, int], tile_px: int | None, overlap: float, stride: int) -> Tensor:
+    """(tiles, 4) as x1, y1, x2, y2: the fewest equal tiles of at most `tile_px`, made no larger than they must be."""
+    spans = []
+    for length in size_wh:
+        if tile_px is None or length <= tile_px:
+            spans.append([(0, length)])
+            continue
+        shared = max(round(tile_px * overlap), MIN_OVERLAP_PX)
+        count = math.ceil((length - shared) / (tile_px - shared))
+        side = min(round_up((length + (count - 1) * shared) / count, stride), tile_px)
+        starts = [round(index * (length - side) / (count - 1)) for index in range(count)]
+        spans.append([(start, start + side) for start in starts])
+    return torch.tensor([(x1, y1, x2, y2) for (y1, y2), (x1, x2) in product(spans[1], spans[0])])
+
+
+def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Callable[[Tensor], Tensor]) -> Tensor:
+    """Join each tile's rows of (x1, y1, x2, y2, confidence, class), in its own pixels, into the image's, best first."""
+    if len(found) == 1:
+        return found[0]
+    tiles = tiles_xyxy.float()
+    # A tile's interior stops short of its inner edges, and reaches past the edges that are the image's too.
+    outer = tiles == torch.cat([tiles[0, :2], tiles[-1, 2:]])
+    interiors = tiles + torch.tensor([1, 1, -1, -1]) * torch.where(outer, -EDGE_PX, EDGE_PX)
+    neighbours = [(intersection(tile, tiles) > 0).nonzero()[:, 0] for tile in tiles]
+
+    kept, cut = [], []
+    for tile, rows in enumerate(found):
+        rows = rows + torch.cat([tiles[tile, :2].repeat(2), torch.zeros(2)])
+        is_cut = ~_inside(rows[:, :4], interiors[tile])
+        seen_better = is_cut & _inside(rows[:, None, :4], interiors[neighbours[tile]]).any(1)
+        kept.append(rows[~seen_better])
+        cut.append(is_cut[~seen_better])
+
+    starts = torch.tensor([0, *map(len, kept)]).cumsum(0)
+    links = [torch.zeros(0, 2, dtype=torch.long)]
+    for a, others in enumerate(neighbours):
+        for b in others[others > a].tolist():
+            strip = torch.cat([tiles[[a, b], :2].amax(0), tiles[[a, b], 2:].amin(0)])
+            links.append(_same_objects(kept[a], kept[b], strip, rivals) + starts[[a, b]])
+    return _merged(torch.cat(kept), torch.cat(cut), torch.cat(links))
+
+
+def _inside(boxes_xyxy: Tensor, regions_xyxy: Tensor) -> Tensor:
+    return ((boxes_xyxy[..., :2] >= regions_xyxy[..., :2]) & (boxes_xyxy[..., 2:] <= regions_xyxy[..., 2:])).all(-1)
+
+
+def _same_objects(a: Tensor, b: Tensor, strip_xyxy: Tensor, rivals: Callable[[Tensor], Tensor]) -> Tensor:
+    """(pairs, 2) rows of two tiles that are each other's best match within the strip that the tiles share."""
+    in_a, in_b = ((intersection(rows[:, :4], strip_xyxy) > 0).nonzero()[:, 0] for rows in (a, b))
+    if not len(in_a) or not len(in_b):
+        return torch.zeros(0, 2, dtype=torch.long)
+    a, b, limits = a[in_a], b[in_b], (strip_xyxy[:2].repeat(2), strip_xyxy[2:].repeat(2))
+    agreement = iou(a[:, None, :4].clamp(*limits), b[:, :4].clamp(*limits))
+    possible = (agreement > MIN_AGREEMENT) & (rivals(a)[:, None] == rivals(b))
+    affinity = possible * agreement * a[:, 4:5] * b[:, 4]
+    best, partner = affinity.max(1)
+    mutual = (best > 0) & (affinity.argmax(0)[partner] == torch.arange(len(a)))
+    return torch.column_stack([in_a[mutual], in_b[partner[mutual]]])
+
+
+def _merged(rows: Tensor, cut: Tensor, links: Tensor) -> Tensor:
+    """One row for each set of linked rows: its best, which if it was cut grows to hold the other pieces."""
+    if not len(rows):
+        return rows
+    graph = coo_array(([1] * len(links), tuple(links.T.numpy())), shape=(len(rows), len(rows)))
+    order = rows[:, 4].argsort(descending=True, stable=True)
+    objects = torch.from_numpy(connected_components(graph, directed=False)[1]).long()[order]
+    rows, cut, index = rows[order], cut[order], torch.arange(len(rows))
+    best = torch.full_like(index, len(rows)).scatter_reduce(0, objects, index, "amin")[objects]
+    extends = cut[best] & (rows[:, 4] >= MIN_PIECE_CONFIDENCE * rows[best, 4])
+    owners, pieces = best[extends, None].expand(-1, 2), rows[extends]
+    rows[:, :2].scatter_reduce_(0, owners, pieces[:, :2], "amin")
+    rows[:, 2:4].scatter_reduce_(0, owners, pieces[:, 2:4], "amax")
+    return rows[best == index]
