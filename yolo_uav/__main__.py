@@ -1,0 +1,5 @@
+"""`python -m yolo_uav`"""
+
+from yolo_uav.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,119 @@
+"""The `yolo_uav` command. PyTorch is imported only once the words on the command line make sense."""
+
+import ast
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from yolo_uav import __version__, options
+from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
+from yolo_uav.files import find_file, shipped_yamls
+
+MODES = {
+    "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
+    "val": "model=best.pt data=dior.yaml",
+    "predict": 'model=best.pt source=flight/ prompts="car,boat,swimming pool"',
+    "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
+}
+TEXT_KEYS = ("model", "data", "root", "source", "project", "name", "prompts", "holdout", "classes", "cfg")
+"""Never read as numbers, so that `name=007` and `prompts=1e3` stay as they were typed."""
+CONSTANTS = {"true": True, "false": False, "none": None}
+FAILED, INTERRUPTED = 1, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or {"help", "--help", "-h"} & set(words):
+        sys.stdout.write(help_text())
+        return 0
+    if words in (["version"], ["--version"]):
+        sys.stdout.write(f"{__version__}\n")
+        return 0
+    try:
+        run(*parse(words))
+    except (YOLOUAVError, OSError) as error:
+        sys.stderr.write(f"yolo_uav: error: {one_line(error)}\n")
+        return FAILED
+    except KeyboardInterrupt:
+        hint = " Continue with `yolo_uav train resume model=<run>/weights/last.pt`." if "train" in words else ""
+        sys.stderr.write(f"\nyolo_uav: interrupted.{hint}\n")
+        return INTERRUPTED
+    return 0
+
+
+def help_text() -> str:
+    modes = [f"  yolo_uav {mode:<9}{example}" for mode, example in MODES.items()]
+    ours = [f"  {key:<14}{option.help} [{', '.join(option.modes)}]" for key, option in options.OPTIONS.items()]
+    sections = [
+        f"yolo_uav {__version__}: open-vocabulary detection for drone and overhead imagery",
+        "Usage: yolo_uav MODE key=value ...",
+        "\n".join(["Modes:", *modes]),
+        f"Models:   {', '.join(shipped_yamls('cfg'))}, or a checkpoint",
+        f"Datasets: {', '.join(shipped_yamls('datasets_yaml'))}, or any Ultralytics data YAML",
+        "\n".join(["Arguments of our own:", *ours]),
+        "Ultralytics' arguments keep their meaning: time, epochs, batch, imgsz, device, conf, resume, project, name ...",
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """Return the mode and the arguments. As with `yolo`, a bare `resume` means `resume=True`."""
+    modes, arguments = [], {}
+    for word in words:
+        key, equals, text = word.removeprefix("--").partition("=")
+        if key == "mode" and equals:
+            modes.append(text)
+        elif equals and key in arguments:
+            raise ArgumentError(f"{key}= is given twice. Remove one.")
+        elif equals:
+            arguments[key] = text if key in TEXT_KEYS else _value(text)
+        elif key in options.FLAGS:
+            arguments[key] = True
+        elif key != "detect":
+            modes.append(key)
+    for word in modes:
+        if word not in MODES:
+            hint = suggest(word, MODES) or f" Modes: {', '.join(MODES)}. Quote a value that has spaces."
+            raise ArgumentError(f"'{word}' is neither a mode nor a key=value argument.{hint}")
+    if len(modes) != 1:
+        raise ArgumentError(f"Give one mode: {', '.join(MODES)}. See `yolo_uav --help`.")
+    return modes[0], arguments
+
+
+def _value(text: str) -> Any:
+    if text.lower() in CONSTANTS:
+        return CONSTANTS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
+
+
+def run(mode: str, arguments: dict[str, Any]) -> None:
+    name = arguments.pop("model", None)
+    if name is not None:
+        find_file(name, "cfg", "Model")
+    if mode == "synonyms":
+        _start_synonyms(options.check(mode, arguments))
+        return
+    if name is None and mode != "train":
+        raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt.")
+    from yolo_uav.model import YOLOUAV
+
+    model = YOLOUAV() if name is None else YOLOUAV(name)
+    if mode == "predict":
+        for _ in model.predict(**{"save": True, **arguments, "stream": True}):
+            pass
+    else:
+        getattr(model, mode)(**arguments)
+
+
+def _start_synonyms(arguments: dict[str, Any]) -> None:
+    from yolo_uav.data.spec import load_spec
+    from yolo_uav.text.synonyms import start_synonyms_file
+
+    if "data" not in arguments:
+        raise ArgumentError("synonyms needs data=, such as data=mine.yaml.")
+    spec = load_spec(arguments["data"], arguments.get("root"))
+    filled = start_synonyms_file(spec.names, spec.synonyms_path)
+    sys.stdout.write(f"Wrote {spec.synonyms_path}, with synonyms for {filled} of {len(spec.names)} classes.\n")

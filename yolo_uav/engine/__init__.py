@@ -1,0 +1,1 @@
+"""Training, validation, prediction and checkpoints. Only this package touches Ultralytics' private seams."""

@@ -1,0 +1,11 @@
+"""Ultralytics' callbacks, less the ones that report to its analytics service."""
+
+from collections.abc import Callable
+
+Callbacks = dict[str, list[Callable[..., None]]]
+
+
+def drop_analytics(callbacks: Callbacks) -> None:
+    """`YOLO_OFFLINE` silences them only if it was set before Ultralytics was imported, which a user may do first."""
+    for functions in callbacks.values():
+        functions[:] = [f for f in functions if getattr(f, "__module__", "") != "ultralytics.utils.events"]

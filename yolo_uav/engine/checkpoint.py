@@ -1,0 +1,118 @@
+"""The checkpoint format: tensors and plain data under a version number. docs/architecture.md lists the keys."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from yolo_uav import __version__
+from yolo_uav.data.scaling import Scaling
+from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
+from yolo_uav.files import replacing
+from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.detr import TextDETR
+from yolo_uav.text.names import name_key
+from yolo_uav.text.vocabulary import Vocabulary
+
+FORMAT, FORMAT_VERSION = "yolo_uav", 1
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A network and all that is needed to use it, with no other file and no download."""
+
+    network: TextDETR
+    scaling: Scaling = field(default_factory=Scaling)
+    trained_on: tuple[str, ...] = ()
+    """Every class name and synonym that these weights or their ancestors were trained on."""
+    holdout: tuple[str, ...] = ()
+    train_args: dict[str, Any] = field(default_factory=dict)
+    train_metrics: dict[str, float] = field(default_factory=dict)
+    training: dict[str, Any] | None = None
+    """What an unfinished run needs to resume."""
+
+    @classmethod
+    def untrained(cls, config: ModelConfig) -> Checkpoint:
+        """A model with random weights that knows no class."""
+        return cls(TextDETR(config, Vocabulary((), torch.zeros(0, 1))))
+
+    def has_seen(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.trained_on) or bool(self.network.vocabulary.find(name))
+
+    def save(self, *paths: Path) -> None:
+        """Write each of `paths` in one step, so that a crash or a full disk leaves the file that was there."""
+        weights, vocabulary = self.network.state_dict(), self.network.vocabulary
+        if self.training is None:  # Half the size; vectors hold variances, which need float32's range.
+            weights = {key: value.half() if value.ndim > 1 else value for key, value in weights.items()}
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise YOLOUAVError(f"Training diverged, so {paths[0]} was not overwritten. Start again with a lower lr0=.")
+        content = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "yolo_uav_version": __version__,
+            "config": asdict(self.network.config),
+            "vocabulary": {part.name: getattr(vocabulary, part.name) for part in fields(vocabulary)},
+            "weights": {key: value.cpu().contiguous() for key, value in weights.items()},
+            "scaling": asdict(self.scaling),
+            "trained_on": self.trained_on,
+            "holdout": self.holdout,
+            "train_args": _plain(self.train_args),
+            "train_metrics": _plain(self.train_metrics),
+            "training": self.training,
+        }
+        buffer = io.BytesIO()
+        torch.save(content, buffer)
+        for path in paths:
+            with replacing(path) as scratch:
+                scratch.write_bytes(buffer.getbuffer())
+
+    @classmethod
+    def load(cls, path: Path) -> Checkpoint:
+        """Open a checkpoint without running any code from it."""
+        content = _read(path)
+        try:
+            config = ModelConfig.from_dict(content["config"], path)
+            with torch.device("meta"):  # No time is spent on random weights, and no memory on a false `config`.
+                network = TextDETR(config, Vocabulary(**content["vocabulary"]))
+            weights = {k: v.float() if v.is_floating_point() else v for k, v in content["weights"].items()}
+            network.load_state_dict(weights, assign=True)
+            kept = {key: content[key] for key in ("trained_on", "holdout", "train_args", "train_metrics", "training")}
+            return cls(network.eval(), Scaling(**content["scaling"]), **kept)
+        except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+            raise BadFileError(f"{path} is a damaged checkpoint ({one_line(error)[:120]}). Use another copy.") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # What torch raises depends on which bytes it stumbles over.
+        if "ultralytics." in str(error):
+            raise BadFileError(f"{path} is a stock Ultralytics checkpoint. Run it with `yolo` instead.") from None
+        content = None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise BadFileError(
+            f"{path} is not a yolo_uav checkpoint, or is cut off. Give a best.pt or last.pt that `train` wrote, "
+            "or a model YAML such as uav-ovd.yaml."
+        )
+    if content.get("format_version") != FORMAT_VERSION:
+        raise BadFileError(
+            f"{path} has checkpoint format {content.get('format_version')}. Upgrade yolo_uav to open it."
+        )
+    return content
+
+
+def _plain(value: Any) -> Any:
+    """Arguments may hold paths, devices and NumPy numbers, which the restricted loader would refuse."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value if value is None or type(value) in (bool, int, float, str) else str(value)

@@ -1,0 +1,98 @@
+"""Using all of a machine: its cores, its fastest safe precision, and an allocator that keeps freed memory."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+from ultralytics.utils.torch_utils import select_device
+
+from yolo_uav.errors import ArgumentError, one_line
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    channels_last: bool
+
+    @classmethod
+    def for_args(cls, args: Any) -> "Hardware":
+        """Follow Ultralytics' `device`, `amp`, `quantize` and `channels_last`."""
+        device = _device(args.device)
+        if isinstance(args.amp, str):
+            precision = args.amp
+        elif not args.amp or args.quantize == 32:
+            precision = "fp32"
+        elif device.type == "cuda":
+            # Training needs bfloat16's range more than float16's digits; prediction the reverse.
+            precision = "bf16" if args.mode == "train" and torch.cuda.is_bf16_supported(False) else "fp16"
+        else:
+            precision = "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+        hardware = cls(device, precision, args.channels_last is not False and device.type != "mps")
+        hardware.take_machine()
+        return hardware
+
+    def take_machine(self) -> None:
+        if self.is_cpu:
+            torch.set_num_threads(_cores())
+            _keep_freed_memory()
+
+    def wait(self) -> None:
+        """Return once the device has done what it was given."""
+        if not self.is_cpu:
+            torch.accelerator.synchronize(self.device)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=self.precision != "fp32")
+
+    def place(self, network: nn.Module) -> None:
+        network.to(self.device)
+        if self.channels_last:
+            network.to(memory_format=torch.channels_last)
+
+    def network_input(self, images: Tensor) -> Tensor:
+        """(B, height, width, 3) BGR bytes as (B, 3, height, width) RGB in [0, 1], on the device."""
+        rgb = images.to(self.device, non_blocking=True).flip(-1).permute(0, 3, 1, 2).float().div_(255)
+        return rgb if self.channels_last else rgb.contiguous()
+
+    def __str__(self) -> str:
+        where = f"{torch.get_num_threads()} CPU threads" if self.is_cpu else str(self.device)
+        return f"{self.precision} on {where}"
+
+
+def _device(typed: Any) -> torch.device:
+    if "," in str(typed):
+        raise ArgumentError(f"device={typed}: yolo_uav runs on one device. Choose one, such as device=0.")
+    try:
+        return select_device("" if typed is None else typed, verbose=False)
+    except ValueError as error:
+        raise ArgumentError(f"{one_line(error).split('. ')[0]}. Use device=cpu, or a GPU that is there.") from None
+
+
+@cache
+def _cores() -> int:
+    """The physical cores that this process may use. Ultralytics would leave one idle, which is half of two."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and faulting it in again can take a third of a pass."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)

@@ -1,0 +1,98 @@
+"""One training step: gradients, their clipping, the update, and the running average of the weights."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from ultralytics.utils.torch_utils import ModelEMA
+
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.muon import Muon
+from yolo_uav.errors import ArgumentError, suggest
+from yolo_uav.nn.detr import TextDETR
+
+OPTIMISERS = ("Muon", "AdamW", "Adam", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD")
+TRUNK_RATE, MUON_RATE = 0.1, 3.0
+"""Multiples of `lr0`."""
+MAX_GRADIENT_NORM = 0.1
+AVERAGE_EVERY = 4
+AVERAGE_SHARE = 0.05
+"""The average looks back over this share of the updates so far, so it suits a run of any length."""
+
+
+def optimiser_name(typed: str) -> str:
+    by_folded = {name.lower(): name for name in OPTIMISERS} | {"auto": OPTIMISERS[0]}
+    if typed.lower() not in by_folded:
+        hint = suggest(typed, OPTIMISERS) or f" Use one of: auto, {', '.join(OPTIMISERS)}."
+        raise ArgumentError(f"optimizer={typed} is not available.{hint}")
+    return by_folded[typed.lower()]
+
+
+class Stepper:
+    def __init__(self, network: TextDETR, args: Any, hardware: Hardware) -> None:
+        self.network, self.updates = network, 0
+        self.optimizer = _optimiser(network, args, hardware)
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+        # DETR's tight clipping suits optimisers that ignore the gradient's scale; it would bring SGD to a halt.
+        self.max_norm = 10.0 if isinstance(self.optimizer, torch.optim.SGD) else MAX_GRADIENT_NORM
+        self.ema = ModelEMA(network)
+        self.ema.decay = lambda count: min(count / (count + 1 / AVERAGE_SHARE), 0.9995)
+
+    def backward(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+
+    def update(self, learning_rate: float) -> None:
+        """Apply the gradients, unless they are not finite."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate * group["rate"]
+        self.scaler.unscale_(self.optimizer)
+        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_norm, foreach=True).isfinite():
+            self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        if self.updates % AVERAGE_EVERY == 0:
+            self.ema.update(self.network)
+        self.updates += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "weights": self.network.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "updates": self.updates,
+            "average_updates": self.ema.updates,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The network must hold the averaged weights when this object is made; this puts back the live ones."""
+        self.network.load_state_dict(state["weights"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.updates, self.ema.updates = state["updates"], state["average_updates"]
+
+
+def _optimiser(network: TextDETR, args: Any, hardware: Hardware) -> torch.optim.Optimizer:
+    members: dict[tuple[float, float, bool], list[Tensor]] = {}
+    for name, weight in network.named_parameters():
+        if weight.requires_grad:
+            is_pretrained = name.startswith("trunk.") and bool(args.pretrained)
+            orthogonal = args.optimizer == "Muon" and not is_pretrained and _is_hidden_matrix(name, weight)
+            rate = TRUNK_RATE if is_pretrained else MUON_RATE if orthogonal else 1.0
+            members.setdefault((rate, args.weight_decay * (weight.ndim > 1), orthogonal), []).append(weight)
+    groups = [
+        {"params": weights, "rate": rate, "weight_decay": decay, "orthogonal": orthogonal}
+        for (rate, decay, orthogonal), weights in members.items()
+    ]
+    betas = (args.momentum, 0.999)
+    if args.optimizer == "Muon":
+        dtype = torch.bfloat16 if hardware.precision == "bf16" else torch.float32
+        return Muon(groups, dtype, lr=args.lr0, betas=betas, fused=True)
+    options = {"betas": betas} if "Adam" in args.optimizer else {"momentum": args.momentum}
+    return getattr(torch.optim, args.optimizer)(groups, lr=args.lr0, **options)
+
+
+def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
+    """Not the layers that take text or box sizes in, or that give scores, boxes or sampling points out."""
+    at_the_rim = name.endswith(("projection", "offsets.weight", "weights.weight"))
+    return weight.ndim > 1 and min(len(weight), weight[0].numel()) > 4 and not at_the_rim

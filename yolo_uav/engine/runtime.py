@@ -1,0 +1,63 @@
+"""A network made ready for inference, and the pipeline that a set of arguments asks for."""
+
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from yolo_uav.data.scaling import Scaling
+from yolo_uav.engine.hardware import DTYPES, Hardware
+from yolo_uav.inference.pipeline import Pipeline, Tiling
+from yolo_uav.inference.selection import Selection
+from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.layers import fold
+from yolo_uav.records import Detections
+from yolo_uav.text.vocabulary import Prompts
+
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 800 * 800, 8 * 800 * 800
+
+
+class Runtime:
+    """A copy of a network with its norms folded away and its weights already in the precision that they run in."""
+
+    # What Ultralytics' prediction loop asks of its `AutoBackend`.
+    format, end2end, prefetch = "yolo_uav", False, True
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def __init__(self, network: TextDETR, hardware: Hardware) -> None:
+        self.hardware, self.stride = hardware, network.stride
+        self.network = deepcopy(network).eval()
+        fold(self.network)
+        for module in self.network.requires_grad_(False).modules():
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                module.to(DTYPES[hardware.precision])
+        hardware.place(self.network)
+
+    def warmup(self, im: Any) -> None:
+        """Nothing: a pass on blank input would only delay the first result."""
+
+    def resolve(self, prompts: list[str] | tuple[str, ...] | None) -> Prompts:
+        return self.network.vocabulary.resolve(prompts, self.network.config.text_encoder)
+
+    @torch.inference_mode()
+    def detect(self, images: Tensor, prompts: Prompts) -> list[Detections]:
+        with self.hardware.autocast():
+            return self.network.detect(self.hardware.network_input(images), prompts)
+
+    def pipeline(
+        self, prompts: Prompts, scaling: Scaling, args: Any, classes: tuple[int, ...] | None = None
+    ) -> Pipeline:
+        """`scaling` is the checkpoint's, which `args` may override."""
+        scaling = scaling.overridden(args.imgsz, args.gsd)
+        tile = scaling.long_side_px is None if args.tile is None else True if args.tile == "auto" else args.tile
+        return Pipeline(
+            detect=partial(self.detect, prompts=prompts),
+            stride=self.stride,
+            batch_pixels=CPU_BATCH_PIXELS if self.hardware.is_cpu else GPU_BATCH_PIXELS,
+            scaling=scaling,
+            tiling=Tiling(tile, self.network.config.tile_px, args.overlap),
+            selection=Selection(args.conf, args.iou, args.max_det, args.agnostic_nms or args.single_cls, classes),
+        )

@@ -1,0 +1,66 @@
+"""How far a run has got, by its epochs or by the clock, and what follows from that."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from yolo_uav.nn.backbone import STAGES
+
+FROZEN_UP_TO_STEPS = ((10_000, STAGES), (40_000, 3))
+"""A short run leaves CLIP's trunk as it is: its steps take half the time, and are too few to improve on CLIP."""
+WARMUP_STEPS, WARMUP_SHARE = 100, 0.1
+PLAIN_CROPS_SHARE = 0.15
+"""The last part of a run has no mosaics."""
+
+
+def frozen_stages(planned_steps: int) -> int:
+    return next((stages for limit, stages in FROZEN_UP_TO_STEPS if planned_steps < limit), 1)
+
+
+@dataclass
+class Schedule:
+    steps_per_epoch: int
+    epochs: int
+    budget_s: float | None
+    """`time=`, which takes the place of `epochs`."""
+    started_at: float
+    """On `time.monotonic`'s clock, as if a resumed run had never stopped."""
+    step: int = 0
+    reserve_s: float = 0.0
+    """What must be left of the budget when the last step ends."""
+    first_step_s: float = 0.0
+    seconds_per_step: float = 1.0
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self.started_at
+
+    @property
+    def total_steps(self) -> int:
+        """Under a budget this is an estimate, which improves as the run goes on."""
+        if self.budget_s is None:
+            return self.epochs * self.steps_per_epoch
+        pace = (self.elapsed_s - self.first_step_s) / self.step if self.step >= 10 else self.seconds_per_step
+        return max(self.step + int((self.budget_s - self.reserve_s - self.elapsed_s) / pace), self.step, 1)
+
+    @property
+    def total_epochs(self) -> int:
+        return math.ceil(self.total_steps / self.steps_per_epoch)
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1, where the run ends."""
+        return min(self.step / self.total_steps, 1.0)
+
+    def rate(self, final_share: float, cosine: bool, warmup_epochs: float | None) -> float:
+        """The share of `lr0` for the next step: a warm-up, times Ultralytics' linear or cosine fall to `lrf`."""
+        warmup = min(WARMUP_STEPS, WARMUP_SHARE * self.total_steps)
+        if warmup_epochs is not None:
+            warmup = warmup_epochs * self.steps_per_epoch
+        fallen = (1 - math.cos(math.pi * self.progress)) / 2 if cosine else self.progress
+        return min((self.step + 1) / max(warmup, 1), 1) * (1 - fallen * (1 - final_share))
+
+    def wants_mosaic(self, close_mosaic: int | None) -> bool:
+        """For the epoch that holds the next step."""
+        closed = round(PLAIN_CROPS_SHARE * self.total_epochs) if close_mosaic is None else close_mosaic
+        return self.step // self.steps_per_epoch < self.total_epochs - closed

@@ -1,0 +1,122 @@
+"""What a training run starts from: its images, and its first weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from ultralytics.utils import LOGGER
+
+from yolo_uav.data.reading import read_split
+from yolo_uav.data.scaling import Scaling
+from yolo_uav.data.spec import DataSpec, load_spec
+from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes, spread
+from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.errors import ArgumentError
+from yolo_uav.files import find_file
+from yolo_uav.nn.detr import TextDETR
+from yolo_uav.records import Sample
+from yolo_uav.text.names import name_key
+from yolo_uav.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    spec: DataSpec
+    holdout: tuple[str, ...]
+    train: list[Sample]
+    val: list[Sample]
+    """Chooses the best epoch, so like `train` it holds nothing of the held-out classes."""
+    whole_val: list[Sample]
+    """For the final report."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.train[0].names
+
+    @classmethod
+    def for_args(cls, args: Any) -> "TrainingData":
+        spec = load_spec(args.data, args.root)
+        holdout = held_out_classes(args.holdout or (), spec)
+        wanted = find_classes(args.classes, spec.names, "classes") if args.classes else spec.names
+        base = [name for name in spec.names if name not in holdout]
+        if not set(wanted) - set(holdout):
+            raise ArgumentError("holdout= and classes= leave no class to train on. Hold out fewer.")
+
+        def subset(samples: list[Sample], split: str) -> list[Sample]:
+            kept = keep_classes(samples, base, args.holdout_mode)
+            kept = kept and keep_classes(kept, [name for name in base if name in wanted], "background")
+            if not any(len(sample.class_ids) for sample in kept):
+                remedy = "Use holdout_mode=ignore" if len(kept) < len(samples) else "Check its labels and classes="
+                raise ArgumentError(f"No object is left to learn or score in the {split} split. {remedy}.")
+            if holdout:
+                LOGGER.info(f"{split}: {len(kept)} images without {', '.join(holdout)} ({args.holdout_mode})")
+            return as_single_class(kept) if args.single_cls else kept
+
+        train, val = (read_fraction(spec, split, args.fraction) for split in ("train", args.split))
+        return cls(spec, holdout, subset(train, "train"), subset(val, args.split), val)
+
+
+def read_fraction(spec: DataSpec, split: str, fraction: float | Sequence[float]) -> list[Sample]:
+    """Ultralytics' `fraction` is for the training split, or is a list for train, val and test."""
+    amounts = dict(
+        zip(("train", "val", "test"), fraction if isinstance(fraction, Sequence) else [fraction], strict=False)
+    )
+    return spread(read_split(spec, split), amounts.get(split) or 1.0)
+
+
+def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkpoint:
+    """Give `model` the dataset's classes and scale, and the weights that `pretrained=` asks for."""
+    config, donor = model.network.config, model if model.trained_on and args.pretrained else None
+    if isinstance(args.pretrained, str):
+        donor = Checkpoint.load(find_file(args.pretrained, "cfg", "pretrained= checkpoint"))
+    vocabulary = _vocabulary(model, data)
+    network = TextDETR(config, vocabulary)
+    if donor:
+        _take_weights(network, donor.network, args.pretrained if donor is not model else args.model)
+    elif args.pretrained:
+        network.trunk.load_clip_weights(config.clip)
+    if seen := [name for name in data.holdout if donor and donor.has_seen(name)]:
+        LOGGER.warning(f"The starting weights were trained on {', '.join(seen)}, so val will not call those unseen.")
+
+    scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train)
+    if args.gsd:
+        scaling = replace(scaling, working_gsd_m=args.gsd / scaling.factor_for(data.train[0].size_wh))
+    words = [*(donor.trained_on if donor else ()), *vocabulary.names, *sum(vocabulary.synonyms.values(), ())]
+    # A class that an ancestor held out stays unseen until some run trains on it.
+    holdout = dict.fromkeys([*(donor.holdout if donor else ()), *data.holdout])
+    unseen = tuple(name for name in holdout if name in data.holdout or not vocabulary.find(name))
+    return Checkpoint(network, scaling, tuple(dict.fromkeys(words)), unseen)
+
+
+def _vocabulary(model: Checkpoint, data: TrainingData) -> Vocabulary:
+    config = model.network.config
+    encoder, known = config.text_encoder, model.network.vocabulary.embeddings_by_key()
+
+    def encode(phrases: Sequence[str]) -> Tensor:
+        """Words that the model already holds need no CLIP, and so no download."""
+        assert encoder
+        return torch.stack([known[name_key(p)] if name_key(p) in known else encoder([p])[0] for p in phrases])
+
+    return Vocabulary.build(
+        data.names, encoder and encode, data.spec.synonyms, data.spec.parents, config.class_extension
+    )
+
+
+def _take_weights(network: TextDETR, donor: TextDETR, origin: str | Path) -> None:
+    """Copy the tensors that fit. A closed-set model has a row for each class, which goes with the class's name."""
+    own, offered = network.state_dict(), donor.state_dict()
+    for key in [key for key in offered if key.endswith("projection") and key in own]:
+        theirs = offered.pop(key)
+        if network.config.text and donor.config.text:
+            offered[key] = theirs
+        elif not network.config.text and not donor.config.text and theirs.shape[1] == own[key].shape[1]:
+            found = map(donor.vocabulary.find, network.vocabulary.names)
+            offered[key] = torch.stack(
+                [theirs[ids[0]] if ids else row for ids, row in zip(found, own[key], strict=True)]
+            )
+    fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+    network.load_state_dict(fitting, strict=False)
+    LOGGER.info(f"Took {len(fitting)} of {len(own)} tensors from {origin}")

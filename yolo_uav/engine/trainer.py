@@ -1,0 +1,307 @@
+"""`train`: Ultralytics' run folder, callbacks and loggers around a loop that keeps to a clock and can stop anywhere."""
+
+import time
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from ultralytics.engine.trainer import BaseTrainer
+from ultralytics.utils import DEFAULT_CFG, LOGGER, TQDM, YAML, colorstr
+from ultralytics.utils.metrics import DetMetrics
+from ultralytics.utils.torch_utils import EarlyStopping
+
+from yolo_uav.data.augment import Augmentation
+from yolo_uav.data.crops import Crops, collate
+from yolo_uav.data.scaling import round_up
+from yolo_uav.data.subsets import spread
+from yolo_uav.engine.callbacks import Callbacks, drop_analytics
+from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.optimiser import Stepper, optimiser_name
+from yolo_uav.engine.plots import save_label_statistics, save_sheet
+from yolo_uav.engine.runtime import Runtime
+from yolo_uav.engine.schedule import Schedule, frozen_stages
+from yolo_uav.engine.starting import TrainingData, first_checkpoint
+from yolo_uav.engine.validator import UAVValidator
+from yolo_uav.errors import ArgumentError
+from yolo_uav.inference.pipeline import MIN_TILE_PX
+from yolo_uav.nn.backbone import STAGES
+from yolo_uav.nn.targets import Targets
+
+CPU_BATCH, GPU_BATCH = 8, 16
+SAVE_EVERY_S = 600
+VALIDATION_SHARE = 0.05
+"""Under `time=`, one validation may take this share of the budget, and all together this share of the run so far."""
+MIN_VALIDATION_IMAGES = 20
+CLOSING_S = 20
+"""Kept back from `time=` for the last saves and the plots."""
+PLOTTED_BATCHES = 3
+Batch = dict[str, Tensor]
+
+
+class UAVTrainer(BaseTrainer):
+    """Starts from `model`, or with `resume` continues the run that saved it."""
+
+    best_fitness: float | None
+    tloss: dict[str, Tensor]
+
+    def __init__(self, model: Checkpoint, args: Any, callbacks: Callbacks, started_at: float) -> None:
+        # All that can be wrong with the input shows before a run folder is made.
+        self.hardware = Hardware.for_args(args)
+        args.optimizer = optimiser_name(args.optimizer)
+        self.dataset = TrainingData.for_args(args)
+        torch.manual_seed(args.seed)
+        self.resumed = model.training if args.resume else None
+        self.start = replace(model, training=None) if self.resumed else first_checkpoint(model, self.dataset, args)
+        if self.start.network.vocabulary.names != self.dataset.names:
+            raise ArgumentError(f"The classes of {args.data} have changed since this run began. Start a new run.")
+        args.data, args.root = str(self.dataset.spec.yaml_path), args.root and str(self.dataset.spec.root)
+        if args.batch < 1:
+            args.batch = CPU_BATCH if self.hardware.is_cpu else GPU_BATCH
+        args.batch = int(args.batch)
+        if args.flipud is None:
+            args.flipud = 0.5 if self.dataset.spec.nadir else 0.0
+
+        self.own_args, self.started_at = args, started_at
+        super().__init__(_callbacks=callbacks)
+        drop_analytics(self.callbacks)
+        self.hardware.take_machine()  # Ultralytics has just set the threads to one fewer.
+
+    def check_resume(self, overrides: dict[str, Any]) -> None:
+        """The constructor's first hook, after checks that would refuse our arguments and our None for "automatic"."""
+        self.args, self.resume = self.own_args, self.own_args.resume
+
+    def get_dataset(self) -> dict[str, Any]:
+        return {"names": dict(enumerate(self.dataset.names)), "nc": len(self.dataset.names), "channels": 3}
+
+    def _do_train(self) -> None:
+        self._set_up()
+        self.run_callbacks("on_pretrain_routine_end")
+        self.run_callbacks("on_train_start")
+        while not self.stop:
+            self._train_epoch()
+        self._close()
+        self.run_callbacks("on_train_end")
+
+    def _set_up(self) -> None:
+        args, state = self.args, self.resumed
+        self.model = self.start.network
+        self.hardware.place(self.model)
+        self.crops = self._crops()
+        self.batch_size = min(args.batch, len(self.crops))
+        self.accumulate = max(round((args.nbs or args.batch) / args.batch), 1)
+        budget_s = args.time * 3600 if args.time else None
+        self.schedule = Schedule(len(self.crops) // self.batch_size, args.epochs, budget_s, self.started_at)
+        self.val, self.whole_val = self.dataset.val, self.dataset.whole_val
+        val_args = copy(args)
+        val_args.mode, val_args.gsd, val_args.holdout = "val", None, None
+        self.validator = UAVValidator(val_args, Hardware.for_args(val_args), self.save_dir, self.callbacks)
+        self.stopper, self.stop = EarlyStopping(args.patience), False
+        self.validation_s, self.saved_at = 0.0, time.monotonic()
+
+        if budget_s:
+            self._fit_to_budget(budget_s)
+        if args.freeze is None:
+            args.freeze = frozen_stages(self.schedule.total_steps) if args.pretrained else 0
+        frozen = list(range(min(args.freeze, STAGES))) if isinstance(args.freeze, int) else args.freeze
+        self.model.trunk.freeze(frozen, pretrained=bool(args.pretrained))
+        self.stepper = Stepper(self.model, args, self.hardware)
+        self.optimizer, self.ema = self.stepper.optimizer, self.stepper.ema
+        self.metrics = dict.fromkeys(DetMetrics().keys, 0.0)
+        self.schedule.first_step_s = self.schedule.elapsed_s
+        if state:
+            self._restore(state)
+        elif args.plots:
+            save_label_statistics(self.save_dir, self.dataset.train)
+        self.train_time_start = time.time() - self.schedule.elapsed_s
+        self.start_epoch = self.schedule.step // self.schedule.steps_per_epoch
+        YAML.save(self.save_dir / "args.yaml", vars(args))
+        LOGGER.info(
+            f"Scale: {self.start.scaling}, in crops of {self.crops.crop_px} px, {len(self.crops)} to an epoch\n"
+            f"Hardware: {self.hardware}, batches of {self.batch_size}, {args.workers} loader workers\n"
+            f"Plan: {'about ' * bool(budget_s)}{self.schedule.total_steps} steps ({self.schedule.total_epochs} epochs) "
+            f"of {args.optimizer} from lr0={args.lr0}, with {len(frozen)} of the trunk's {STAGES} stages frozen\n"
+            f"Logging results to {colorstr('bold', self.save_dir)}"
+        )
+
+    def _crops(self) -> Crops:
+        args, scaling, samples = self.args, self.start.scaling, self.dataset.train
+        crop_px = scaling.crop_px(samples, self.model.stride)
+        if not isinstance(args.tile, bool) and isinstance(args.tile, int):
+            crop_px = round_up(max(args.tile * scaling.factor_for(samples[0].size_wh), MIN_TILE_PX), self.model.stride)
+        augmentation = Augmentation(**{field.name: getattr(args, field.name) for field in fields(Augmentation)})
+        crops = Crops(samples, scaling, crop_px, augmentation, self.dataset.spec.parents, args.seed)
+        if args.cache:
+            crops.cache_bytes = psutil.virtual_memory().available // 2
+        crops.cache_bytes //= max(args.workers, 1)
+        return crops
+
+    def _fit_to_budget(self, budget_s: float) -> None:
+        """Time a step and a validation image, then validate on as many images as the budget can afford."""
+        self.model.trunk.freeze(range(STAGES), pretrained=bool(self.args.pretrained))
+        buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
+        batch = collate([self.crops[index] for index in range(self.batch_size)])
+        for _ in range(2):  # The first pass pays for warming up.
+            began = time.monotonic()
+            self._losses(batch)[0].backward()
+            self.model.zero_grad()
+            self.hardware.wait()
+            self.schedule.seconds_per_step = time.monotonic() - began
+        self.model.load_state_dict(buffers, strict=False)
+
+        runtime, prompts = Runtime(self.model, self.validator.hardware), {name: name for name in self.dataset.names}
+        trial = spread(self.val, 4)
+        for samples in (trial[:1], trial):
+            began = time.monotonic()
+            self.validator.predict(runtime, self.start, samples, prompts, title=None)
+        image_s = (time.monotonic() - began) / len(trial)
+        affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
+        if affordable < len(self.whole_val):
+            LOGGER.warning(f"time= leaves room to validate on {affordable} images. Run `val` afterwards to score all.")
+            with_objects = [sample for sample in self.val if len(sample.class_ids)]
+            self.val = spread(with_objects, affordable)
+            self.whole_val = spread([sample for sample in self.whole_val if len(sample.class_ids)], affordable)
+        passes = len(self.val) + len(self.whole_val) * (2.5 if self.dataset.holdout else 1)
+        self.schedule.reserve_s = 1.2 * passes * image_s + min(CLOSING_S, budget_s / 5)
+
+    def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        labels = {key: value.to(self.device, non_blocking=True) for key, value in batch.items() if key != "images"}
+        with self.hardware.autocast():
+            terms = self.model.train()(self.hardware.network_input(batch["images"]), Targets(**labels))
+        gains = {"cls": self.args.cls / DEFAULT_CFG.cls, "dense": 1.0}
+        total = sum(term * gains.get(name, self.args.box / DEFAULT_CFG.box) for name, term in terms.items())
+        return torch.as_tensor(total), {
+            f"{name.replace('wasserstein', 'wass')}_loss": term.detach() for name, term in terms.items()
+        }
+
+    def _batches(self) -> Iterator[Batch]:
+        """What is left of the current epoch. The loader has a generator of its own, so it draws nothing from ours."""
+        self.crops.set_epoch(self.epoch)
+        mosaic = self.args.mosaic * self.schedule.wants_mosaic(self.args.close_mosaic)
+        self.crops.augmentation = replace(self.crops.augmentation, mosaic=mosaic)
+        done, steps = self.schedule.step % self.schedule.steps_per_epoch, self.schedule.steps_per_epoch
+        self.train_loader = DataLoader(
+            self.crops,
+            self.batch_size,
+            sampler=range(done * self.batch_size, steps * self.batch_size),
+            num_workers=self.args.workers,
+            collate_fn=collate,
+            pin_memory=self.device.type == "cuda",
+            generator=torch.Generator(),
+        )
+        return iter(self.train_loader)
+
+    def _train_epoch(self) -> None:
+        args, schedule, began = self.args, self.schedule, time.monotonic()
+        self.epoch, done = divmod(schedule.step, schedule.steps_per_epoch)
+        self.epochs = max(schedule.total_epochs, self.epoch + 1)
+        self.run_callbacks("on_train_epoch_start")
+        self.tloss, bar = {}, None
+        for count, batch in enumerate(self._batches()):
+            self.run_callbacks("on_train_batch_start")
+            self.loss, self.loss_items = self._losses(batch)
+            self.stepper.backward(self.loss / self.accumulate)
+            if (schedule.step + 1) % self.accumulate == 0:
+                self.stepper.update(args.lr0 * schedule.rate(args.lrf, args.cos_lr, args.warmup_epochs))
+            if args.plots and schedule.step < PLOTTED_BATCHES:
+                self._plot_batch(batch, self.save_dir / f"train_batch{schedule.step}.jpg")
+            schedule.step += 1
+
+            self.tloss = {k: (self.tloss.get(k, v) * count + v) / (count + 1) for k, v in self.loss_items.items()}
+            if bar is None:
+                self.loss_names = tuple(self.tloss)
+                LOGGER.info("\n" + "".join(f"{name:>11}" for name in ("Epoch", *self.loss_names, "Instances", "Size")))
+                bar = TQDM(total=schedule.steps_per_epoch, initial=done)
+            numbers = (*self.tloss.values(), (batch["class_ids"] >= 0).sum(), self.crops.crop_px)
+            bar.set_description(f"{self.epoch + 1}/{self.epochs}".rjust(11) + "".join(f"{n:11.4g}" for n in numbers))
+            bar.update()
+            self.run_callbacks("on_train_batch_end")
+            self.stop = self.stop or schedule.progress >= 1
+            if self.stop:
+                break
+            if args.save and time.monotonic() - self.saved_at > SAVE_EVERY_S:
+                self._save_last()
+        if bar:
+            bar.close()
+        self.lr = {f"lr/pg{index}": group["lr"] for index, group in enumerate(self.optimizer.param_groups)}
+        self.run_callbacks("on_train_epoch_end")
+        self.epoch_time = time.monotonic() - began
+        in_budget = not args.time or self.validation_s <= VALIDATION_SHARE * schedule.elapsed_s
+        if self.stop or in_budget:
+            self._end_epoch()
+
+    def _end_epoch(self) -> None:
+        """Validate, log and save."""
+        args, began = self.args, time.monotonic()
+        paths = []
+        if args.val or self.stop:
+            runtime = Runtime(self.ema.ema, self.validator.hardware)
+            self.validator.score(runtime, self.start, self.val, {name: name for name in self.dataset.names})
+            LOGGER.info(self.validator.metrics.table(by_class=False))
+            self.metrics = self.validator.metrics.results_dict
+            self.fitness = self.metrics.pop("fitness")
+            self.stop |= self.stopper(self.epoch + 1, self.fitness)
+            if self.best_fitness is None or self.fitness >= self.best_fitness:
+                self.best_fitness = self.fitness
+                paths.append(self.best)
+        self.save_metrics({**self.label_loss_items(self.tloss), **self.metrics, **self.lr})
+        if args.save and args.save_period > 0 and self.epoch % args.save_period == 0:
+            paths.append(self.wdir / f"epoch{self.epoch}.pt")
+        if self.stop:
+            paths.append(self.last)
+        if paths:
+            self._checkpoint().save(*paths)
+        if args.save and not self.stop:
+            self._save_last()
+        self.run_callbacks("on_model_save")
+        self.validation_s += time.monotonic() - began
+        self.run_callbacks("on_fit_epoch_end")
+
+    def _checkpoint(self, training: dict[str, Any] | None = None) -> Checkpoint:
+        return replace(
+            self.start, network=self.ema.ema, train_args=vars(self.args), train_metrics=self.metrics, training=training
+        )
+
+    def _save_last(self) -> None:
+        state = {
+            **self.stepper.state_dict(),
+            "step": self.schedule.step,
+            "steps_per_epoch": self.schedule.steps_per_epoch,
+            "elapsed_s": self.schedule.elapsed_s,
+            "validation_s": self.validation_s,
+            "best_fitness": self.best_fitness,
+            "best_epoch": self.stopper.best_epoch,
+            "random_state": torch.get_rng_state(),
+        }
+        self._checkpoint(state).save(self.last)
+        self.saved_at = time.monotonic()
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.stepper.load_state_dict(state)
+        # Another batch size changes the length of an epoch.
+        self.schedule.step = state["step"] * self.schedule.steps_per_epoch // state["steps_per_epoch"]
+        self.schedule.started_at -= state["elapsed_s"]
+        self.validation_s, self.metrics = state["validation_s"], self.start.train_metrics
+        self.best_fitness = state["best_fitness"] if self.best.exists() else None
+        self.stopper.best_fitness, self.stopper.best_epoch = state["best_fitness"] or 0.0, state["best_epoch"]
+        torch.set_rng_state(state["random_state"])
+        LOGGER.info(f"Resuming {self.args.model} after step {self.schedule.step}")
+
+    def _close(self) -> None:
+        LOGGER.info(f"\nValidating {self.best}")
+        self.result = Checkpoint.load(self.best)
+        self.validator.validate(self.result, self.dataset.spec, self.whole_val)
+        if self.args.plots:
+            self.plot_metrics()
+        LOGGER.info(f"{self.epoch + 1} epochs in {self.schedule.elapsed_s / 3600:.3f} hours. Best weights: {self.best}")
+
+    def _plot_batch(self, batch: Batch, path: Path) -> None:
+        rows = torch.cat([batch["boxes_xyxy"], batch["class_ids"][..., None]], dim=-1).numpy()
+        save_sheet(path, list(batch["images"].numpy()), [image[image[:, 4] >= 0] for image in rows], self.dataset.names)
+        self.on_plot(path)

@@ -1,0 +1,219 @@
+"""`val`: score what `predict` would return, matching prompts to the dataset's classes by name."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from ultralytics.engine.results import Results
+from ultralytics.utils import LOGGER, TQDM, colorstr
+from ultralytics.utils.metrics import ConfusionMatrix
+
+from yolo_uav.data.imagery import read_image
+from yolo_uav.data.spec import DataSpec
+from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes, spread
+from yolo_uav.engine.callbacks import Callbacks
+from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.plots import SHEET_IMAGES, save_sheet
+from yolo_uav.engine.report import HEADER, UAVMetrics
+from yolo_uav.engine.runtime import Runtime
+from yolo_uav.errors import ArgumentError, suggest
+from yolo_uav.inference.pipeline import Pipeline, Prepared
+from yolo_uav.metrics.detection import coco_scores
+from yolo_uav.metrics.zero_shot import zero_shot_scores
+from yolo_uav.records import Sample
+from yolo_uav.text.names import name_key
+
+SHOWN_CONFIDENCE = 0.25
+Rows = NDArray[np.float32]
+
+
+class UAVValidator:
+    """Has the attributes that Ultralytics' `on_val_*` callbacks and loggers read."""
+
+    def __init__(self, args: Any, hardware: Hardware, save_dir: Path, callbacks: Callbacks) -> None:
+        self.args, self.hardware, self.save_dir, self.callbacks = args, hardware, save_dir, callbacks
+        self.device = hardware.device
+        self.plots: dict[Path, Any] = {}
+        self.speed = dict.fromkeys(("preprocess", "inference", "loss", "postprocess"), 0.0)
+
+    def validate(self, checkpoint: Checkpoint, spec: DataSpec, samples: Sequence[Sample]) -> UAVMetrics:
+        """Score a checkpoint on a whole split, with the zero-shot table if classes were held out, and report."""
+        runtime = Runtime(checkpoint.network, self.hardware)
+        prompts = self._prompts(checkpoint, spec)
+        samples = keep_classes(samples, list(prompts), "background")
+        if self.args.single_cls:
+            samples, prompts = as_single_class(samples), {name: name for name in checkpoint.network.vocabulary.names}
+        novel = self._novel(checkpoint, spec, samples)
+        predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
+        if novel:
+            holding = [s for s in keep_classes(samples, novel, "background") if len(s.class_ids)]
+            alone = self.predict(runtime, checkpoint, holding, {name: prompts[name] for name in novel}, "ZSD")
+            is_novel = [name in novel for name in samples[0].names]
+            self.metrics.zero_shot = zero_shot_scores(self.scores, is_novel, coco_scores(holding, alone))
+        LOGGER.info(self.metrics.table(by_class=self.args.verbose))
+        LOGGER.info("Speed: " + ", ".join(f"{ms:.1f}ms {stage}" for stage, ms in self.speed.items()) + " per image")
+        self._save(samples, predictions)
+        return self.metrics
+
+    def score(
+        self,
+        runtime: Runtime,
+        checkpoint: Checkpoint,
+        samples: Sequence[Sample],
+        prompts: dict[str, str],
+        announce: bool = False,
+    ) -> list[Rows]:
+        """Set `metrics`, and return the predictions. `prompts` holds the words to use for each class."""
+        if not any(len(sample.class_ids) for sample in samples):
+            raise ArgumentError(
+                f"The {self.args.split} images hold no object to score. Check their labels and classes=."
+            )
+        self._run_callbacks("on_val_start")
+        predictions = self.predict(runtime, checkpoint, samples, prompts, HEADER, announce)
+        self.scores = coco_scores(samples, predictions)
+        self.metrics = UAVMetrics(self.scores, samples)
+        self.names, self.metrics.speed, self.metrics.save_dir = self.metrics.names, dict(self.speed), self.save_dir
+        self._run_callbacks("on_val_end")
+        return predictions
+
+    def predict(
+        self,
+        runtime: Runtime,
+        checkpoint: Checkpoint,
+        samples: Sequence[Sample],
+        prompts: dict[str, str],
+        title: str | None,
+        announce: bool = False,
+    ) -> list[Rows]:
+        """Each image's rows of (x1, y1, x2, y2, confidence, class), the classes numbered as the samples' are."""
+        network, words = runtime.network, list(prompts.values())
+        asked = [i for i, word in enumerate(words) if network.config.text or network.vocabulary.find(word)]
+        if not asked:
+            return [np.zeros((0, 6), np.float32)] * len(samples)
+        class_ids = np.array(asked) * (not self.args.single_cls)
+        pipeline = runtime.pipeline(runtime.resolve([words[i] for i in asked]), checkpoint.scaling, self.args)
+        if announce:
+            LOGGER.info(f"Validating in {self.hardware}: {pipeline}")
+        predictions, seconds, clock = [], np.zeros(3), time.perf_counter()
+        with TQDM(total=len(samples), desc=title, disable=title is None) as bar:
+            for batch in _prepared_ahead(pipeline, samples, max(int(self.args.batch), 1)):
+                self._run_callbacks("on_val_batch_start")
+                times = [clock, time.perf_counter()]
+                found = pipeline.infer(batch)
+                times.append(time.perf_counter())
+                for rows in (pipeline.finish(*image).numpy() for image in zip(batch, found, strict=True)):
+                    rows[:, 5] = class_ids[rows[:, 5].astype(int)]
+                    predictions.append(rows)
+                seconds += np.diff([*times, clock := time.perf_counter()])
+                self._run_callbacks("on_val_batch_end")
+                bar.update(len(batch))
+        self.speed.update(zip(("preprocess", "inference", "postprocess"), seconds * 1000 / len(samples), strict=True))
+        return predictions
+
+    def _prompts(self, checkpoint: Checkpoint, spec: DataSpec) -> dict[str, str]:
+        """For each class that is to be scored, the words that ask for it."""
+        vocabulary = checkpoint.network.vocabulary
+        prompts = {name: name for name in spec.names}
+        if self.args.prompts:
+            by_key = {name_key(word): name for name in spec.names for word in (name, *spec.synonyms[name])}
+            by_class = {found: name for name in spec.names if (found := vocabulary.find(name))}
+            prompts = {}
+            for word in self.args.prompts:
+                name = by_key.get(name_key(word)) or by_class.get(vocabulary.find(word))
+                if name is None:
+                    hint = suggest(word, spec.names) or f" Add it to {spec.synonyms_path} if it is a synonym of one."
+                    raise ArgumentError(f"The prompt '{word}' is no class of {spec.yaml_path.name}.{hint}")
+                if prompts.setdefault(name, word) != word:
+                    raise ArgumentError(f"The prompts '{prompts[name]}' and '{word}' are both '{name}'. Remove one.")
+        if self.args.classes:
+            wanted = find_classes(self.args.classes, spec.names, "classes")
+            prompts = {name: word for name, word in prompts.items() if name in wanted}
+        unknown = [word for word in prompts.values() if not vocabulary.find(word)]
+        if unknown and not checkpoint.network.config.text and not self.args.single_cls:
+            LOGGER.warning(f"This closed-set model was not trained on {', '.join(unknown)}, which will score 0.")
+        return prompts
+
+    def _novel(self, checkpoint: Checkpoint, spec: DataSpec, samples: Sequence[Sample]) -> list[str]:
+        """The held-out classes that the split has objects of, and that the checkpoint has really never seen."""
+        held = held_out_classes(self.args.holdout, spec) if self.args.holdout else checkpoint.holdout
+        keys, present = set(map(name_key, held)), np.unique(np.concatenate([sample.class_ids for sample in samples]))
+        named = [name for class_id in present if name_key(name := samples[0].names[class_id]) in keys]
+        if seen := [name for name in named if checkpoint.has_seen(name)]:
+            LOGGER.warning(f"The model has been trained on {', '.join(seen)}, which therefore count as base classes.")
+        if held and not named:
+            LOGGER.warning(
+                f"No held-out class has objects in the {self.args.split} split, so there is no zero-shot table."
+            )
+        return [name for name in named if name not in seen]
+
+    def _save(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
+        if not (self.args.plots or self.args.save_json or self.args.save_txt):
+            return
+        self.save_dir.mkdir(parents=True, exist_ok=True)
+        if self.args.save_json:
+            (self.save_dir / "predictions.json").write_text(json.dumps(_coco_results(samples, predictions)))
+        if self.args.save_txt:
+            for sample, rows in zip(samples, predictions, strict=True):
+                path = self.save_dir / "labels" / f"{sample.path.stem}.txt"
+                path.unlink(missing_ok=True)
+                blank = np.broadcast_to(np.uint8(0), (*sample.size_wh[::-1], 3))
+                Results(blank, sample.path, self.names, torch.from_numpy(rows)).save_txt(path, self.args.save_conf)
+        if self.args.plots:
+            self._plot(samples, predictions)
+        LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")
+
+    def _plot(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
+        self.metrics.plot(self.save_dir, self._on_plot)
+        self.confusion_matrix = self.metrics.confusion_matrix = ConfusionMatrix(self.names)
+        for sample, rows in zip(samples, map(torch.from_numpy, predictions), strict=True):
+            truth = {"bboxes": torch.from_numpy(sample.boxes_xyxy), "cls": torch.from_numpy(sample.class_ids)}
+            self.confusion_matrix.process_batch({"bboxes": rows[:, :4], "conf": rows[:, 4], "cls": rows[:, 5]}, truth)
+        for normalize in (True, False):
+            self.confusion_matrix.plot(normalize, self.save_dir, self._on_plot)
+        shown = spread(range(len(samples)), SHEET_IMAGES)
+        images = [read_image(samples[i].path) for i in shown]
+        labels = [np.column_stack([samples[i].boxes_xyxy, samples[i].class_ids]) for i in shown]
+        found = [predictions[i][predictions[i][:, 4] > SHOWN_CONFIDENCE] for i in shown]
+        for name, boxes in (("val_batch0_labels.jpg", labels), ("val_batch0_pred.jpg", found)):
+            save_sheet(self.save_dir / name, images, boxes, samples[0].names)
+            self._on_plot(self.save_dir / name)
+
+    def _on_plot(self, path: Path, data: Any = None) -> None:
+        self.plots[path] = {"data": data, "timestamp": time.time()}
+
+    def _run_callbacks(self, event: str) -> None:
+        for callback in self.callbacks.get(event, ()):
+            callback(self)
+
+
+def _prepared_ahead(pipeline: Pipeline, samples: Sequence[Sample], size: int) -> Iterator[list[Prepared]]:
+    """Yield batches while threads decode the next one."""
+    with ThreadPoolExecutor(min(size, 8)) as pool:
+        waiting: Iterator[Prepared] | None = None
+        for start in range(0, len(samples) + size, size):
+            started = pool.map(lambda s: pipeline.prepare(read_image(s.path)), samples[start : start + size])
+            if waiting:
+                yield list(waiting)
+            waiting = started
+
+
+def _coco_results(samples: Sequence[Sample], predictions: Sequence[Rows]) -> list[dict[str, Any]]:
+    """As Ultralytics writes them: a file's stem is its image's id, and classes count from 1."""
+    return [
+        {
+            "image_id": int(stem) if (stem := sample.path.stem).isdecimal() else stem,
+            "file_name": sample.path.name,
+            "category_id": int(class_id) + 1,
+            "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+            "score": round(confidence, 6),
+        }
+        for sample, rows in zip(samples, predictions, strict=True)
+        for x1, y1, x2, y2, confidence, class_id in rows.tolist()
+    ]

@@ -1,0 +1,202 @@
+"""`YOLOUAV`, the Python front door."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ultralytics.cfg import get_save_dir
+from ultralytics.engine.model import Model
+from ultralytics.engine.results import Results
+from ultralytics.utils import LOGGER
+
+from yolo_uav import options
+from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.predictor import UAVPredictor
+from yolo_uav.engine.runtime import Runtime
+from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError
+from yolo_uav.files import find_file
+from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.detr import TextDETR
+from yolo_uav.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from yolo_uav.engine.report import UAVMetrics
+
+MAY_CHANGE_ON_RESUME = {
+    *("amp", "batch", "cache", "data", "device", "epochs", "patience", "plots", "root", "save_period", "time"),
+    *("val", "verbose", "workers"),
+}
+_FOLDER_KEYS = ("project", "name", "exist_ok")
+
+
+class YOLOUAV(Model):
+    """A detector for drone and overhead imagery, used like Ultralytics' `YOLO`.
+
+    Args:
+        model: A checkpoint that `train` wrote, or a model YAML such as `uav-ovd.yaml`.
+
+    Examples:
+        >>> model = YOLOUAV("uav-ovd.yaml")
+        >>> model.train(data="nwpu.yaml", time=1)
+        >>> results = model.predict("harbour.jpg", prompts=["boat", "storage tank"])
+    """
+
+    overrides: dict[str, Any]
+    """What lasts from call to call: the device of `to` and the prompts of `set_classes`."""
+
+    def __init__(self, model: str | Path = "uav-ovd.yaml", task: str | None = None, verbose: bool = False) -> None:
+        options.check("predict", {"task": task})
+        super().__init__(find_file(model, "cfg", "Model"), verbose=verbose)
+
+    def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
+        self._hold(Checkpoint.untrained(ModelConfig.from_yaml(cfg)), cfg)
+
+    def _load(self, weights: str, task: str | None = None) -> None:
+        self._hold(Checkpoint.load(Path(weights)), weights)
+
+    def _hold(self, checkpoint: Checkpoint, origin: str) -> None:
+        self.checkpoint, self.model, self.task = checkpoint, checkpoint.network, "detect"
+        self.model_name = self.ckpt_path = origin
+        self.overrides = {key: value for key, value in self.overrides.items() if key == "device"}
+        self.predictor: UAVPredictor | None = None
+
+    @property
+    def names(self) -> dict[int, str]:
+        """The classes that `predict` looks for: those of `set_classes`, else the trained ones."""
+        return dict(enumerate(self.overrides.get("prompts") or self.model.vocabulary.names))
+
+    def set_classes(self, classes: Any) -> None:
+        """Look for these classes from now on, like `prompts=` but lasting. None goes back to the trained ones."""
+        prompts = options.check("predict", {"prompts": classes}).get("prompts")
+        self.model.vocabulary.resolve(prompts, self.model.config.text_encoder)
+        self.overrides["prompts"] = prompts
+
+    def predict(self, source: Any = None, stream: bool = False, **kwargs: Any) -> list[Results] | Iterator[Results]:
+        """Return a `Results` for each image or frame of `source`, in its own pixels; with `stream`, one at a time."""
+        given = options.check("predict", {"source": source, **self.overrides, **_given(kwargs)})
+        if (source := given.pop("source", None)) is None or (isinstance(source, str) and not source.strip()):
+            raise ArgumentError("predict needs source=, such as an image, a video or a folder.")
+        args, previous = options.complete("predict", given), self.predictor
+        hardware = Hardware.for_args(args)
+        if not self.checkpoint.trained_on:
+            self._adopt(args.prompts)
+        reusable = self.predictor and self.predictor.model.hardware == hardware
+        runtime = self.predictor.model if self.predictor and reusable else Runtime(self.model, hardware)
+        predictor = UAVPredictor(runtime, self.checkpoint.scaling, args, self.callbacks)
+        if previous and all(getattr(previous.args, key) == getattr(args, key) for key in _FOLDER_KEYS):
+            predictor.save_dir = Path(args.get("save_dir") or previous.save_dir)
+        self.predictor = predictor
+        results = predictor.results_of(source)
+        if stream:
+            return results
+        done: list[Results] = []
+        try:
+            done.extend(results)
+        except UnreadableImagesError as error:
+            error.results = done
+            raise
+        return done
+
+    def _adopt(self, prompts: list[str] | None) -> None:
+        """Let a model that is straight from its YAML run, as it would if it had been trained on `prompts`."""
+        if not prompts:
+            raise ArgumentError(
+                f"{Path(self.model_name).name} is untrained. Train it, or give a checkpoint as the model."
+            )
+        if tuple(prompts) != self.model.vocabulary.names:
+            LOGGER.warning(f"{Path(self.model_name).name} is untrained, so its boxes are random.")
+            self.model = TextDETR(self.model.config, Vocabulary.build(prompts, self.model.config.text_encoder))
+            self.checkpoint, self.predictor = replace(self.checkpoint, network=self.model), None
+
+    def val(self, **kwargs: Any) -> "UAVMetrics":
+        """Score the model on a dataset, by default the one that it was trained on."""
+        from yolo_uav.data.spec import load_spec
+        from yolo_uav.engine.starting import read_fraction
+        from yolo_uav.engine.validator import UAVValidator
+
+        given, trained = options.check("val", {**self.overrides, **_given(kwargs)}), self.checkpoint.train_args
+        inherited = ("single_cls",) if "data" in given else ("single_cls", "data", "root", "classes")
+        args = options.complete("val", {key: trained[key] for key in inherited if key in trained} | given)
+        if not args.data:
+            raise ArgumentError("val needs data=, such as data=nwpu.yaml.")
+        hardware, spec = Hardware.for_args(args), load_spec(args.data, args.root)
+        samples = read_fraction(spec, args.split, args.fraction)
+        if not self.checkpoint.trained_on:
+            self._adopt(args.prompts or list(spec.names))
+        self.metrics = UAVValidator(args, hardware, get_save_dir(args), self.callbacks).validate(
+            self.checkpoint, spec, samples
+        )
+        return self.metrics
+
+    def train(self, **kwargs: Any) -> "UAVMetrics":
+        """Train, or with `resume` continue an interrupted run. The model then holds the run's best weights."""
+        started_at = time.monotonic()
+        from yolo_uav.engine.trainer import UAVTrainer
+
+        given = options.check("train", {"device": self.overrides.get("device"), **kwargs})
+        if given.get("resume"):
+            checkpoint, given = self._interrupted(given)
+        else:
+            checkpoint = self.checkpoint
+            given = options.check("train", checkpoint.network.config.train) | given | {"model": self.model_name}
+        if "data" not in given:
+            raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
+        self.trainer = UAVTrainer(checkpoint, options.complete("train", given), self.callbacks, started_at)
+        self.trainer.train()
+        self._hold(self.trainer.result, str(self.trainer.best))
+        self.metrics = self.trainer.validator.metrics
+        return self.metrics
+
+    def _interrupted(self, given: dict[str, Any]) -> tuple[Checkpoint, dict[str, Any]]:
+        """The checkpoint that `resume` names, and its run's arguments with those that may change."""
+        path = Path(self.model_name if given["resume"] is True else str(given["resume"])).expanduser().absolute()
+        if path.suffix != ".pt" or not path.is_file():
+            raise MissingFileError(f"resume: {path} is no checkpoint. Give the run's weights/last.pt as the model.")
+        checkpoint = Checkpoint.load(path)
+        if checkpoint.training is None:
+            raise ArgumentError(
+                f"{path} is from a run that finished, or is not its last.pt. To fine-tune it, drop resume."
+            )
+        before = checkpoint.train_args
+        if fixed := [k for k, v in given.items() if k not in {*MAY_CHANGE_ON_RESUME, "resume"} and v != before.get(k)]:
+            raise ArgumentError(f"{fixed[0]}= cannot change when a run resumes. Leave it out, or start a new run.")
+        folder = path.parent.parent if path.parent.name == "weights" else path.parent
+        return checkpoint, before | {"device": None} | given | {
+            "model": str(path),
+            "save_dir": str(folder),
+            "resume": True,
+        }
+
+    def save(self, filename: str | Path = "saved_model.pt") -> None:
+        """Write the model as a checkpoint. The classes of `set_classes` are not part of it."""
+        replace(self.checkpoint, training=None).save(Path(filename))
+
+    def info(self, detailed: bool = False, verbose: bool = True, imgsz: Any = None) -> str:
+        """Log and return a line on the model's size, scale and classes."""
+        millions = sum(parameter.numel() for parameter in self.model.parameters()) / 1e6
+        classes = ", ".join(self.model.vocabulary.names) or "none"
+        line = (
+            f"{Path(self.model_name).name}: {millions:.1f}M parameters, {self.checkpoint.scaling}, classes: {classes}"
+        )
+        if verbose:
+            LOGGER.info(line)
+        return line
+
+    def fuse(self, verbose: bool = True, imgsz: Any = None) -> "YOLOUAV":
+        """Return the model as it is: `predict` and `val` always run a fused copy."""
+        return self
+
+    def _unavailable(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentError(
+            "yolo_uav's models can train, val and predict; this method of Ultralytics' is not available."
+        )
+
+    benchmark = calibrate = embed = export = load = reset_weights = track = tune = _unavailable
+
+
+def _given(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`prompts=None` in a call must not undo `set_classes`."""
+    return {key: value for key, value in kwargs.items() if value is not None}

@@ -1,0 +1,169 @@
+"""Arguments: ours, declared here once, and Ultralytics', with the defaults that differ and those that we refuse."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
+from yolo_uav.files import read_yaml
+from yolo_uav.text.prompts import read_prompts, read_words
+
+
+@dataclass(frozen=True)
+class Option:
+    modes: tuple[str, ...]
+    help: str
+    parse: Callable[[Any], Any]
+    """Returns the value in its one internal form, or raises ValueError with what was expected."""
+    default: Any = None
+
+
+def _number(low: float, high: float, expected: str) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+            raise ValueError(expected)
+        return value
+
+    return parse
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if str(value).lower() not in choices:
+            raise ValueError(" or ".join(choices))
+        return str(value).lower()
+
+    return parse
+
+
+def _tile(value: Any) -> str | int | bool:
+    if value is True or str(value).lower() == "auto":
+        return "auto"
+    return value if value is False else int(_number(32, 1e6, "auto, False or a size of 32 pixels or more")(value))
+
+
+def _image_size(value: Any) -> int:
+    sides = value if isinstance(value, list | tuple) and value else [value]
+    return int(max(map(_number(32, 16384, "a size from 32 to 16384 pixels"), sides)))
+
+
+def _stages(value: Any) -> int | list[int]:
+    if isinstance(value, list | tuple):
+        return [int(_number(0, 4, "a count, or a list of the trunk's stages from 0 to 4")(stage)) for stage in value]
+    return int(_number(0, math.inf, "a count, or a list of the trunk's stages from 0 to 4")(value))
+
+
+EVERY_MODE = ("train", "val", "predict")
+OPTIONS = {
+    "root": Option(("train", "val", "synonyms"), "where the dataset is, overriding the YAML's `path`", str),
+    "prompts": Option(
+        ("val", "predict"), "what to find: a list, comma-separated words, or a file of them", read_prompts
+    ),
+    "holdout": Option(
+        ("train", "val"), "classes, or a split of the data YAML, to leave out and then score as unseen", read_words
+    ),
+    "holdout_mode": Option(
+        ("train",),
+        "`drop` images with a held-out class, or only `ignore` those boxes",
+        _one_of("drop", "ignore"),
+        "drop",
+    ),
+    "tile": Option(EVERY_MODE, "`auto` (unless imgsz is set), a size in source pixels, or False", _tile),
+    "overlap": Option(EVERY_MODE, "the share by which tiles overlap", _number(0, 0.75, "a share from 0 to 0.75"), 0.2),
+    "gsd": Option(EVERY_MODE, "the images' metres per pixel", _number(1e-4, 1e3, "metres per pixel, such as 0.05")),
+}
+
+# Ultralytics' arguments that we read more strictly, or in more forms, than it does.
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "imgsz": _image_size,
+    "freeze": _stages,
+    "classes": read_words,
+    "time": _number(1e-6, 1e5, "a number of hours, such as 0.5"),
+    "split": _one_of("train", "val", "test"),
+    "data": str,
+    "project": str,
+    "pretrained": lambda value: value if isinstance(value, bool) else str(value),
+}
+
+# None means that the value follows from the data or from the length of the run.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "train": {
+        **dict.fromkeys(("flipud", "nbs", "warmup_epochs", "close_mosaic")),
+        "batch": -1,
+        "conf": 0.001,
+        "momentum": 0.9,
+        "mosaic": 0.5,
+        "scale": 0.4,
+        "hsv_s": 0.5,
+        "hsv_v": 0.3,
+    },
+    "val": {"conf": 0.001, "batch": 8},
+    "predict": {"conf": 0.25, "batch": 1, "save": False},
+}
+_EVERY_MODE_DEFAULTS = {"imgsz": None, "max_det": 100_000}
+
+REFUSED = (
+    *("augment", "augmentations", "cls_pw", "copy_paste", "cutmix", "distill_model", "embed", "mixup"),
+    *("multi_scale", "perspective", "task", "visualize"),
+)
+"""These would change the result, so ignoring them would mislead."""
+FLAGS = ("resume", "exist_ok", "show", "save", "save_txt", "save_conf", "save_crop", "save_json", "cos_lr", "half")
+"""On the command line, these may stand without `=True`."""
+WITHOUT_EFFECT = ("compile", "dfl", "dnn", "dropout", "nms", "profile", "warmup_bias_lr", "warmup_momentum")
+
+
+def check(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that were given, each in its one internal form. None counts as not given."""
+    from ultralytics.cfg import _handle_deprecation, check_cfg
+    from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER
+
+    values = dict(given)
+    if path := values.pop("cfg", None):
+        # A run's args.yaml holds the arguments of every mode, and its own place.
+        foreign = {key for key, option in OPTIONS.items() if mode not in option.modes} | {"model", "mode", "save_dir"}
+        values = {key: value for key, value in read_yaml(Path(path)).items() if key not in foreign} | values
+    if (half := values.pop("half", None)) is not None:
+        values.setdefault("quantize", 16 if half else 32)
+    known = {*DEFAULT_CFG_DICT, *OPTIONS, *REFUSED, "save_dir"}
+    checked = {}
+    for key, value in _handle_deprecation(values).items():
+        if key not in known:
+            hint = suggest(str(key), known) or " `yolo_uav --help` lists them."
+            raise ArgumentError(f"'{key}' is not an argument.{hint}")
+        if value is None:
+            continue
+        if key in OPTIONS and mode not in OPTIONS[key].modes:
+            raise ArgumentError(f"{key}= is for {' and '.join(OPTIONS[key].modes)}, not for {mode}. Leave it out.")
+        if key in REFUSED and value != DEFAULT_CFG_DICT.get(key):
+            raise ArgumentError(f"{key}={value} is not supported by yolo_uav's models. Leave it out.")
+        if key in WITHOUT_EFFECT and value != DEFAULT_CFG_DICT[key]:
+            LOGGER.warning(f"{key}={value} has no effect on yolo_uav's models.")
+        checked[key] = _parsed(key, value)
+    try:
+        check_cfg(checked)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(one_line(error)) from None
+    if checked.get("quantize") not in (None, 16, 32):
+        raise ArgumentError(f"quantize={checked['quantize']} is not supported by yolo_uav's models. Use 16 or 32.")
+    return checked
+
+
+def complete(mode: str, checked: Mapping[str, Any]) -> Any:
+    """Fill in every other argument's default, and return Ultralytics' namespace."""
+    from ultralytics.utils import DEFAULT_CFG_DICT, IterableSimpleNamespace
+
+    ours = {key: option.default for key, option in OPTIONS.items()}
+    values = {**DEFAULT_CFG_DICT, **ours, **_EVERY_MODE_DEFAULTS, **DEFAULTS[mode], **checked, "mode": mode}
+    return IterableSimpleNamespace(**values)
+
+
+def _parsed(key: str, value: Any) -> Any:
+    parse = OPTIONS[key].parse if key in OPTIONS else _PARSERS.get(key)
+    try:
+        return parse(value) if parse else value
+    except YOLOUAVError:
+        raise
+    except ValueError as expected:
+        raise ArgumentError(f"{key}={value!r} is invalid. Give {expected}.") from None
