@@ -3,11 +3,12 @@
 import ast
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from yolo_uav import __version__, options
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
-from yolo_uav.files import find_file, shipped_yamls
+from yolo_uav.files import find_file, read_yaml, shipped_yamls
 
 MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
@@ -35,8 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stderr.write(f"yolo_uav: error: {one_line(error)}\n")
         return FAILED
     except KeyboardInterrupt:
-        hint = " Continue with `yolo_uav train resume model=<run>/weights/last.pt`." if "train" in words else ""
-        sys.stderr.write(f"\nyolo_uav: interrupted.{hint}\n")
+        sys.stderr.write("\nyolo_uav: interrupted.\n")
         return INTERRUPTED
     return 0
 
@@ -66,15 +66,15 @@ def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
         elif equals and key in arguments:
             raise ArgumentError(f"{key}= is given twice. Remove one.")
         elif equals:
-            arguments[key] = text if key in TEXT_KEYS else _value(text)
+            arguments[key] = text if key in TEXT_KEYS and text != "None" else _value(text)
         elif key in options.FLAGS:
             arguments[key] = True
         elif key != "detect":
             modes.append(key)
     for word in modes:
         if word not in MODES:
-            hint = suggest(word, MODES) or f" Modes: {', '.join(MODES)}. Quote a value that has spaces."
-            raise ArgumentError(f"'{word}' is neither a mode nor a key=value argument.{hint}")
+            hint = suggest(word, MODES) if word == modes[0] else " Quote a value that has spaces."
+            raise ArgumentError(f"'{word}' is neither a mode nor a key=value.{hint} See `yolo_uav --help`.")
     if len(modes) != 1:
         raise ArgumentError(f"Give one mode: {', '.join(MODES)}. See `yolo_uav --help`.")
     return modes[0], arguments
@@ -91,8 +91,10 @@ def _value(text: str) -> Any:
 
 def run(mode: str, arguments: dict[str, Any]) -> None:
     name = arguments.pop("model", None)
+    if name is None and arguments.get("cfg"):
+        name = read_yaml(Path(arguments["cfg"])).get("model")
     if name is not None:
-        find_file(name, "cfg", "Model")
+        find_file(str(name), "cfg", "Model")
     if mode == "synonyms":
         _start_synonyms(options.check(mode, arguments))
         return
@@ -115,5 +117,7 @@ def _start_synonyms(arguments: dict[str, Any]) -> None:
     if "data" not in arguments:
         raise ArgumentError("synonyms needs data=, such as data=mine.yaml.")
     spec = load_spec(arguments["data"], arguments.get("root"))
+    if "site-packages" in spec.synonyms_path.parts:
+        raise ArgumentError(f"{spec.yaml_path} belongs to an installed package. Copy it, and give the copy as data=.")
     filled = start_synonyms_file(spec.names, spec.synonyms_path)
     sys.stdout.write(f"Wrote {spec.synonyms_path}, with synonyms for {filled} of {len(spec.names)} classes.\n")

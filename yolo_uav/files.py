@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import yaml
 
@@ -36,6 +36,11 @@ def find_file(name: str | Path, folder: Shipped, what: str) -> Path:
     neighbours = [str(other) for other in path.parent.glob("*") if other.suffix in (".yaml", ".yml", ".pt")]
     hint = suggest(str(name), shipped + neighbours) or f" Give the path of a file, or one of: {', '.join(shipped)}."
     raise MissingFileError(f"{what} '{name}' was not found.{hint}")
+
+
+def portable_name(path: Path) -> str:
+    """What to store so that `find_file` finds `path` again: a shipped file's name holds in any installation."""
+    return path.name if path.parent in map(shipped_folder, get_args(Shipped)) else str(path)
 
 
 def read_text(path: Path, max_bytes: int) -> str:

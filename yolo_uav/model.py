@@ -17,7 +17,7 @@ from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.predictor import UAVPredictor
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError
-from yolo_uav.files import find_file
+from yolo_uav.files import find_file, portable_name
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.detr import TextDETR
 from yolo_uav.text.vocabulary import Vocabulary
@@ -113,15 +113,18 @@ class YOLOUAV(Model):
 
     def val(self, **kwargs: Any) -> "UAVMetrics":
         """Score the model on a dataset, by default the one that it was trained on."""
-        from yolo_uav.data.spec import load_spec
+        from yolo_uav.data.spec import find_data_yaml, load_spec
         from yolo_uav.engine.starting import read_fraction
         from yolo_uav.engine.validator import UAVValidator
 
         given, trained = options.check("val", {**self.overrides, **_given(kwargs)}), self.checkpoint.train_args
-        inherited = ("single_cls",) if "data" in given else ("single_cls", "data", "root", "classes")
-        args = options.complete("val", {key: trained[key] for key in inherited if key in trained} | given)
-        if not args.data:
+        inherited = ["single_cls"] if "data" in given else ["single_cls", "data", "classes"]
+        if not given.get("data", trained.get("data")):
             raise ArgumentError("val needs data=, such as data=nwpu.yaml.")
+        same_data = "data" not in given or portable_name(find_data_yaml(given["data"])) == trained.get("data")
+        if same_data and trained.get("root") and Path(trained["root"]).is_dir():
+            inherited.append("root")
+        args = options.complete("val", {key: trained[key] for key in inherited if key in trained} | given)
         hardware, spec = Hardware.for_args(args), load_spec(args.data, args.root)
         samples = read_fraction(spec, args.split, args.fraction)
         if not self.checkpoint.trained_on:
@@ -141,7 +144,11 @@ class YOLOUAV(Model):
             checkpoint, given = self._interrupted(given)
         else:
             checkpoint = self.checkpoint
-            given = options.check("train", checkpoint.network.config.train) | given | {"model": self.model_name}
+            given = (
+                options.check("train", checkpoint.network.config.train)
+                | given
+                | {"model": portable_name(Path(self.model_name))}
+            )
         if "data" not in given:
             raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
         self.trainer = UAVTrainer(checkpoint, options.complete("train", given), self.callbacks, started_at)
@@ -163,6 +170,8 @@ class YOLOUAV(Model):
         before = checkpoint.train_args
         if fixed := [k for k, v in given.items() if k not in {*MAY_CHANGE_ON_RESUME, "resume"} and v != before.get(k)]:
             raise ArgumentError(f"{fixed[0]}= cannot change when a run resumes. Leave it out, or start a new run.")
+        if "epochs" in given:
+            given = {"time": None} | given
         folder = path.parent.parent if path.parent.name == "weights" else path.parent
         return checkpoint, before | {"device": None} | given | {
             "model": str(path),

@@ -46,7 +46,7 @@ def _tile(value: Any) -> str | int | bool:
 
 def _image_size(value: Any) -> int:
     sides = value if isinstance(value, list | tuple) and value else [value]
-    return int(max(map(_number(32, 16384, "a size from 32 to 16384 pixels"), sides)))
+    return int(max(map(_number(64, 16384, "a size from 64 to 16384 pixels"), sides)))
 
 
 def _stages(value: Any) -> int | list[int]:
@@ -84,6 +84,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "split": _one_of("train", "val", "test"),
     "data": str,
     "project": str,
+    "save_dir": str,
+    "momentum": _number(0, 0.9999, "a number from 0 to just under 1"),
     "pretrained": lambda value: value if isinstance(value, bool) else str(value),
 }
 
@@ -111,7 +113,7 @@ REFUSED = (
 """These would change the result, so ignoring them would mislead."""
 FLAGS = ("resume", "exist_ok", "show", "save", "save_txt", "save_conf", "save_crop", "save_json", "cos_lr", "half")
 """On the command line, these may stand without `=True`."""
-WITHOUT_EFFECT = ("compile", "dfl", "dnn", "dropout", "nms", "profile", "warmup_bias_lr", "warmup_momentum")
+WITHOUT_EFFECT = ("compile", "dfl", "dnn", "dropout", "nms", "profile", "rect", "warmup_bias_lr", "warmup_momentum")
 
 
 def check(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,7 +125,7 @@ def check(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if path := values.pop("cfg", None):
         # A run's args.yaml holds the arguments of every mode, and its own place.
         foreign = {key for key, option in OPTIONS.items() if mode not in option.modes} | {"model", "mode", "save_dir"}
-        values = {key: value for key, value in read_yaml(Path(path)).items() if key not in foreign} | values
+        values = {key: value for key, value in read_yaml(Path(str(path))).items() if key not in foreign} | values
     if (half := values.pop("half", None)) is not None:
         values.setdefault("quantize", 16 if half else 32)
     known = {*DEFAULT_CFG_DICT, *OPTIONS, *REFUSED, "save_dir"}
@@ -156,6 +158,8 @@ def complete(mode: str, checked: Mapping[str, Any]) -> Any:
 
     ours = {key: option.default for key, option in OPTIONS.items()}
     values = {**DEFAULT_CFG_DICT, **ours, **_EVERY_MODE_DEFAULTS, **DEFAULTS[mode], **checked, "mode": mode}
+    # Ultralytics asks for a batch size to be chosen with -1 or a fraction.
+    values["batch"] = int(values["batch"]) if values["batch"] >= 1 else DEFAULTS[mode]["batch"]
     return IterableSimpleNamespace(**values)
 
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -38,8 +38,16 @@ class Labels:
     """(regions, classes)"""
 
 
+class CropKey(NamedTuple):
+    """All that decides a crop, so that loader processes can outlive an epoch and a run can resume within one."""
+
+    epoch: int
+    number: int
+    may_be_mosaic: bool = True
+
+
 class Crops(Dataset[dict[str, Tensor]]):
-    """An epoch of square crops that together have the dataset's area. Crop `i` of an epoch is always the same."""
+    """Square crops, of which an epoch's together have the dataset's area."""
 
     def __init__(
         self,
@@ -62,10 +70,10 @@ class Crops(Dataset[dict[str, Tensor]]):
         self._related |= self._related.T
         areas = np.array([np.prod(s.size_wh, dtype=float) * scaling.factor_for(s.size_wh) ** 2 for s in samples])
         self._crops_per_image = np.maximum(areas / crop_px**2, 1)
-        self.set_epoch(0)
+        self._shuffle(0)
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+    def _shuffle(self, epoch: int) -> None:
+        self._epoch = epoch
         rng = np.random.default_rng([self.seed, epoch])
         order = rng.permutation(len(self.samples))
         ends = np.cumsum(self._crops_per_image[order])
@@ -75,18 +83,20 @@ class Crops(Dataset[dict[str, Tensor]]):
     def __len__(self) -> int:
         return round(self._crops_per_image.sum())
 
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        rng = np.random.default_rng([self.seed, self.epoch, index])
-        side = self.crop_px
+    def __getitem__(self, key: CropKey) -> dict[str, Tensor]:
+        if key.epoch != self._epoch:
+            self._shuffle(key.epoch)
+        rng = np.random.default_rng([self.seed, key.epoch, key.number])
+        side, index = self.crop_px, key.number
         windows, images = [(0, 0, side, side)], [self._images[index]]
-        if rng.random() < self.augmentation.mosaic:
+        if rng.random() < self.augmentation.mosaic * key.may_be_mosaic:
             x, y = rng.integers(side // 4, side * 3 // 4, 2).tolist()
             windows = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
             partners = self._images.take(index + rng.integers(-NEIGHBOURHOOD, NEIGHBOURHOOD, 3), mode="wrap")
             images = rng.permutation([*images, *partners]).tolist()
         canvas = np.empty((side, side, 3), np.uint8)
         parts = [vars(self._fill(canvas, window, image, rng)) for window, image in zip(windows, images, strict=True)]
-        labels = {key: torch.from_numpy(np.concatenate([part[key] for part in parts])) for key in parts[0]}
+        labels = {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
         return {"images": torch.from_numpy(self.augmentation.recolour(canvas, rng)), **labels}
 
     def _fill(self, canvas: NDArray[np.uint8], window: Sequence[int], index: int, rng: np.random.Generator) -> Labels:

@@ -60,7 +60,7 @@ class DataSpec:
 @plain_errors()
 def load_spec(data: str | Path, root: str | Path | None = None) -> DataSpec:
     """Read the user's data YAML, or a shipped one, or one of Ultralytics'. `root` overrides its `path`."""
-    path = _find_yaml(data)
+    path = find_data_yaml(data)
     options = read_yaml_as_typed(path)
     for key in options:
         if key not in _KEYS and (near := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.8)):
@@ -94,7 +94,8 @@ def load_spec(data: str | Path, root: str | Path | None = None) -> DataSpec:
     )
 
 
-def _find_yaml(data: str | Path) -> Path:
+def find_data_yaml(data: str | Path) -> Path:
+    """The file that `data=` means."""
     given = Path(data).expanduser()
     if given.is_dir():
         inside = [path for path in given.glob("*.y*ml") if not path.name.endswith(SUFFIX)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import psutil
+import joblib
 import torch
 from torch import Tensor, nn
 from ultralytics.utils.torch_utils import select_device
@@ -43,7 +43,7 @@ class Hardware:
 
     def take_machine(self) -> None:
         if self.is_cpu:
-            torch.set_num_threads(_cores())
+            torch.set_num_threads(cores())
             _keep_freed_memory()
 
     def wait(self) -> None:
@@ -83,10 +83,13 @@ def _device(typed: Any) -> torch.device:
 
 
 @cache
-def _cores() -> int:
-    """The physical cores that this process may use. Ultralytics would leave one idle, which is half of two."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+def cores() -> int:
+    """The physical cores that this process may use, within a container's quota. Ultralytics would leave one idle.
+
+    `OMP_NUM_THREADS` overrides it, except for the 1 that Ultralytics sets there itself.
+    """
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) > 1 else joblib.cpu_count(only_physical_cores=True)
 
 
 @cache

@@ -46,7 +46,7 @@ class Stepper:
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate * group["rate"]
         self.scaler.unscale_(self.optimizer)
-        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_norm, foreach=True).isfinite():
+        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_norm).isfinite():
             self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()

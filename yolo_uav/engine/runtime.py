@@ -29,7 +29,7 @@ class Runtime:
     @torch.no_grad()
     def __init__(self, network: TextDETR, hardware: Hardware) -> None:
         self.hardware, self.stride = hardware, network.stride
-        self.network = deepcopy(network).eval()
+        self.network = deepcopy(network).float().eval()
         fold(self.network)
         for module in self.network.requires_grad_(False).modules():
             if isinstance(module, nn.Conv2d | nn.Linear):

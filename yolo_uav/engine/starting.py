@@ -31,6 +31,8 @@ class TrainingData:
     """Chooses the best epoch, so like `train` it holds nothing of the held-out classes."""
     whole_val: list[Sample]
     """For the final report."""
+    learnt: tuple[str, ...]
+    """The dataset's classes whose objects are trained on, whatever `single_cls` calls them."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -42,12 +44,13 @@ class TrainingData:
         holdout = held_out_classes(args.holdout or (), spec)
         wanted = find_classes(args.classes, spec.names, "classes") if args.classes else spec.names
         base = [name for name in spec.names if name not in holdout]
-        if not set(wanted) - set(holdout):
+        learnt = tuple(name for name in base if name in wanted)
+        if not learnt:
             raise ArgumentError("holdout= and classes= leave no class to train on. Hold out fewer.")
 
         def subset(samples: list[Sample], split: str) -> list[Sample]:
             kept = keep_classes(samples, base, args.holdout_mode)
-            kept = kept and keep_classes(kept, [name for name in base if name in wanted], "background")
+            kept = kept and keep_classes(kept, learnt, "background")
             if not any(len(sample.class_ids) for sample in kept):
                 remedy = "Use holdout_mode=ignore" if len(kept) < len(samples) else "Check its labels and classes="
                 raise ArgumentError(f"No object is left to learn or score in the {split} split. {remedy}.")
@@ -56,7 +59,7 @@ class TrainingData:
             return as_single_class(kept) if args.single_cls else kept
 
         train, val = (read_fraction(spec, split, args.fraction) for split in ("train", args.split))
-        return cls(spec, holdout, subset(train, "train"), subset(val, args.split), val)
+        return cls(spec, holdout, subset(train, "train"), subset(val, args.split), val, learnt)
 
 
 def read_fraction(spec: DataSpec, split: str, fraction: float | Sequence[float]) -> list[Sample]:
@@ -84,7 +87,8 @@ def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkp
     scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train)
     if args.gsd:
         scaling = replace(scaling, working_gsd_m=args.gsd / scaling.factor_for(data.train[0].size_wh))
-    words = [*(donor.trained_on if donor else ()), *vocabulary.names, *sum(vocabulary.synonyms.values(), ())]
+    words = [*(donor.trained_on if donor else ())]
+    words += [word for name in data.learnt for word in (name, *data.spec.synonyms[name])]
     # A class that an ancestor held out stays unseen until some run trains on it.
     holdout = dict.fromkeys([*(donor.holdout if donor else ()), *data.holdout])
     unseen = tuple(name for name in holdout if name in data.holdout or not vocabulary.find(name))
@@ -100,9 +104,8 @@ def _vocabulary(model: Checkpoint, data: TrainingData) -> Vocabulary:
         assert encoder
         return torch.stack([known[name_key(p)] if name_key(p) in known else encoder([p])[0] for p in phrases])
 
-    return Vocabulary.build(
-        data.names, encoder and encode, data.spec.synonyms, data.spec.parents, config.class_extension
-    )
+    parents = {parent: children for parent, children in data.spec.parents.items() if parent not in data.holdout}
+    return Vocabulary.build(data.names, encoder and encode, data.spec.synonyms, parents, config.class_extension)
 
 
 def _take_weights(network: TextDETR, donor: TextDETR, origin: str | Path) -> None:

@@ -1,5 +1,6 @@
 """`train`: Ultralytics' run folder, callbacks and loggers around a loop that keeps to a clock and can stop anywhere."""
 
+import math
 import time
 from collections.abc import Iterator
 from copy import copy
@@ -17,19 +18,20 @@ from ultralytics.utils.metrics import DetMetrics
 from ultralytics.utils.torch_utils import EarlyStopping
 
 from yolo_uav.data.augment import Augmentation
-from yolo_uav.data.crops import Crops, collate
+from yolo_uav.data.crops import CropKey, Crops, collate
 from yolo_uav.data.scaling import round_up
 from yolo_uav.data.subsets import spread
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
 from yolo_uav.engine.checkpoint import Checkpoint
-from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.hardware import Hardware, cores
 from yolo_uav.engine.optimiser import Stepper, optimiser_name
 from yolo_uav.engine.plots import save_label_statistics, save_sheet
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.engine.schedule import Schedule, frozen_stages
 from yolo_uav.engine.starting import TrainingData, first_checkpoint
 from yolo_uav.engine.validator import UAVValidator
-from yolo_uav.errors import ArgumentError
+from yolo_uav.errors import ArgumentError, BadFileError
+from yolo_uav.files import portable_name
 from yolo_uav.inference.pipeline import MIN_TILE_PX
 from yolo_uav.nn.backbone import STAGES
 from yolo_uav.nn.targets import Targets
@@ -61,10 +63,10 @@ class UAVTrainer(BaseTrainer):
         self.start = replace(model, training=None) if self.resumed else first_checkpoint(model, self.dataset, args)
         if self.start.network.vocabulary.names != self.dataset.names:
             raise ArgumentError(f"The classes of {args.data} have changed since this run began. Start a new run.")
-        args.data, args.root = str(self.dataset.spec.yaml_path), args.root and str(self.dataset.spec.root)
+        args.data, args.root = portable_name(self.dataset.spec.yaml_path), args.root and str(self.dataset.spec.root)
         if args.batch < 1:
             args.batch = CPU_BATCH if self.hardware.is_cpu else GPU_BATCH
-        args.batch = int(args.batch)
+        args.workers = min(args.workers, cores())
         if args.flipud is None:
             args.flipud = 0.5 if self.dataset.spec.nadir else 0.0
 
@@ -84,8 +86,18 @@ class UAVTrainer(BaseTrainer):
         self._set_up()
         self.run_callbacks("on_pretrain_routine_end")
         self.run_callbacks("on_train_start")
-        while not self.stop:
-            self._train_epoch()
+        try:
+            while not self.stop:
+                self._train_epoch()
+        except BaseException as error:  # Ctrl-C, or an image that cannot be decoded, must not cost the work so far.
+            if self.args.save and self.schedule.step > self.saved_step:
+                self._save_last()
+                LOGGER.info(f"\nTo continue: yolo_uav train resume model={self.last}")
+            if isinstance(error, torch.OutOfMemoryError):
+                raise ArgumentError(f"batch={self.batch_size} does not fit in memory. Give a smaller batch=.") from None
+            if isinstance(error, BadFileError):  # A loader process puts its traceback before the message.
+                raise BadFileError(str(error).rpartition("BadFileError: ")[2].strip()) from None
+            raise
         self._close()
         self.run_callbacks("on_train_end")
 
@@ -95,6 +107,17 @@ class UAVTrainer(BaseTrainer):
         self.hardware.place(self.model)
         self.crops = self._crops()
         self.batch_size = min(args.batch, len(self.crops))
+        self.crop_keys: list[CropKey] = []
+        self.train_loader = DataLoader(
+            self.crops,
+            self.batch_size,
+            sampler=self.crop_keys,
+            num_workers=args.workers,
+            collate_fn=collate,
+            pin_memory=self.device.type == "cuda",
+            persistent_workers=args.workers > 0,
+            generator=torch.Generator(),  # So that it draws nothing from the generator that a checkpoint restores.
+        )
         self.accumulate = max(round((args.nbs or args.batch) / args.batch), 1)
         budget_s = args.time * 3600 if args.time else None
         self.schedule = Schedule(len(self.crops) // self.batch_size, args.epochs, budget_s, self.started_at)
@@ -119,6 +142,7 @@ class UAVTrainer(BaseTrainer):
             self._restore(state)
         elif args.plots:
             save_label_statistics(self.save_dir, self.dataset.train)
+        self.saved_step = self.schedule.step
         self.train_time_start = time.time() - self.schedule.elapsed_s
         self.start_epoch = self.schedule.step // self.schedule.steps_per_epoch
         YAML.save(self.save_dir / "args.yaml", vars(args))
@@ -146,7 +170,7 @@ class UAVTrainer(BaseTrainer):
         """Time a step and a validation image, then validate on as many images as the budget can afford."""
         self.model.trunk.freeze(range(STAGES), pretrained=bool(self.args.pretrained))
         buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
-        batch = collate([self.crops[index] for index in range(self.batch_size)])
+        batch = collate([self.crops[CropKey(0, number)] for number in range(self.batch_size)])
         for _ in range(2):  # The first pass pays for warming up.
             began = time.monotonic()
             self._losses(batch)[0].backward()
@@ -162,11 +186,14 @@ class UAVTrainer(BaseTrainer):
             self.validator.predict(runtime, self.start, samples, prompts, title=None)
         image_s = (time.monotonic() - began) / len(trial)
         affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
+        if self.resumed:  # Epochs can be compared only on the same images.
+            affordable = self.resumed["validation_images"]
         if affordable < len(self.whole_val):
             LOGGER.warning(f"time= leaves room to validate on {affordable} images. Run `val` afterwards to score all.")
-            with_objects = [sample for sample in self.val if len(sample.class_ids)]
-            self.val = spread(with_objects, affordable)
-            self.whole_val = spread([sample for sample in self.whole_val if len(sample.class_ids)], affordable)
+            self.val, self.whole_val = (
+                spread(sorted(samples, key=lambda sample: not len(sample.class_ids)), affordable)
+                for samples in (self.val, self.whole_val)
+            )
         passes = len(self.val) + len(self.whole_val) * (2.5 if self.dataset.holdout else 1)
         self.schedule.reserve_s = 1.2 * passes * image_s + min(CLOSING_S, budget_s / 5)
 
@@ -181,20 +208,11 @@ class UAVTrainer(BaseTrainer):
         }
 
     def _batches(self) -> Iterator[Batch]:
-        """What is left of the current epoch. The loader has a generator of its own, so it draws nothing from ours."""
-        self.crops.set_epoch(self.epoch)
-        mosaic = self.args.mosaic * self.schedule.wants_mosaic(self.args.close_mosaic)
-        self.crops.augmentation = replace(self.crops.augmentation, mosaic=mosaic)
+        """What is left of the current epoch."""
         done, steps = self.schedule.step % self.schedule.steps_per_epoch, self.schedule.steps_per_epoch
-        self.train_loader = DataLoader(
-            self.crops,
-            self.batch_size,
-            sampler=range(done * self.batch_size, steps * self.batch_size),
-            num_workers=self.args.workers,
-            collate_fn=collate,
-            pin_memory=self.device.type == "cuda",
-            generator=torch.Generator(),
-        )
+        mosaic = self.schedule.wants_mosaic(self.args.close_mosaic)
+        numbers = range(done * self.batch_size, steps * self.batch_size)
+        self.crop_keys[:] = [CropKey(self.epoch, number, mosaic) for number in numbers]
         return iter(self.train_loader)
 
     def _train_epoch(self) -> None:
@@ -207,11 +225,13 @@ class UAVTrainer(BaseTrainer):
             self.run_callbacks("on_train_batch_start")
             self.loss, self.loss_items = self._losses(batch)
             self.stepper.backward(self.loss / self.accumulate)
-            if (schedule.step + 1) % self.accumulate == 0:
-                self.stepper.update(args.lr0 * schedule.rate(args.lrf, args.cos_lr, args.warmup_epochs))
+            rate = args.lr0 * schedule.rate(args.lrf, args.cos_lr, args.warmup_epochs)
             if args.plots and schedule.step < PLOTTED_BATCHES:
                 self._plot_batch(batch, self.save_dir / f"train_batch{schedule.step}.jpg")
             schedule.step += 1
+            self.stop = self.stop or schedule.progress >= 1
+            if schedule.step % self.accumulate == 0 or self.stop:
+                self.stepper.update(rate)
 
             self.tloss = {k: (self.tloss.get(k, v) * count + v) / (count + 1) for k, v in self.loss_items.items()}
             if bar is None:
@@ -222,7 +242,6 @@ class UAVTrainer(BaseTrainer):
             bar.set_description(f"{self.epoch + 1}/{self.epochs}".rjust(11) + "".join(f"{n:11.4g}" for n in numbers))
             bar.update()
             self.run_callbacks("on_train_batch_end")
-            self.stop = self.stop or schedule.progress >= 1
             if self.stop:
                 break
             if args.save and time.monotonic() - self.saved_at > SAVE_EVERY_S:
@@ -232,34 +251,34 @@ class UAVTrainer(BaseTrainer):
         self.lr = {f"lr/pg{index}": group["lr"] for index, group in enumerate(self.optimizer.param_groups)}
         self.run_callbacks("on_train_epoch_end")
         self.epoch_time = time.monotonic() - began
-        in_budget = not args.time or self.validation_s <= VALIDATION_SHARE * schedule.elapsed_s
-        if self.stop or in_budget:
-            self._end_epoch()
+        self._end_epoch()
 
     def _end_epoch(self) -> None:
-        """Validate, log and save."""
+        """Validate, log and save. Under `time=`, validating and saving wait until they are within their share."""
         args, began = self.args, time.monotonic()
-        paths = []
-        if args.val or self.stop:
+        due = self.stop or not args.time or self.validation_s <= VALIDATION_SHARE * self.schedule.elapsed_s
+        paths, logged = [], dict.fromkeys(self.metrics, math.nan)
+        if self.stop or (args.val and due):
             runtime = Runtime(self.ema.ema, self.validator.hardware)
             self.validator.score(runtime, self.start, self.val, {name: name for name in self.dataset.names})
             LOGGER.info(self.validator.metrics.table(by_class=False))
-            self.metrics = self.validator.metrics.results_dict
+            self.metrics = logged = self.validator.metrics.results_dict
             self.fitness = self.metrics.pop("fitness")
             self.stop |= self.stopper(self.epoch + 1, self.fitness)
             if self.best_fitness is None or self.fitness >= self.best_fitness:
                 self.best_fitness = self.fitness
                 paths.append(self.best)
-        self.save_metrics({**self.label_loss_items(self.tloss), **self.metrics, **self.lr})
+        self.save_metrics({**self.label_loss_items(self.tloss), **logged, **self.lr})
         if args.save and args.save_period > 0 and self.epoch % args.save_period == 0:
             paths.append(self.wdir / f"epoch{self.epoch}.pt")
         if self.stop:
             paths.append(self.last)
         if paths:
             self._checkpoint().save(*paths)
-        if args.save and not self.stop:
+        if args.save and due and not self.stop:
             self._save_last()
-        self.run_callbacks("on_model_save")
+        if paths or (args.save and due):
+            self.run_callbacks("on_model_save")
         self.validation_s += time.monotonic() - began
         self.run_callbacks("on_fit_epoch_end")
 
@@ -275,12 +294,13 @@ class UAVTrainer(BaseTrainer):
             "steps_per_epoch": self.schedule.steps_per_epoch,
             "elapsed_s": self.schedule.elapsed_s,
             "validation_s": self.validation_s,
+            "validation_images": len(self.whole_val),
             "best_fitness": self.best_fitness,
             "best_epoch": self.stopper.best_epoch,
             "random_state": torch.get_rng_state(),
         }
         self._checkpoint(state).save(self.last)
-        self.saved_at = time.monotonic()
+        self.saved_at, self.saved_step = time.monotonic(), self.schedule.step
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.stepper.load_state_dict(state)
@@ -290,6 +310,10 @@ class UAVTrainer(BaseTrainer):
         self.validation_s, self.metrics = state["validation_s"], self.start.train_metrics
         self.best_fitness = state["best_fitness"] if self.best.exists() else None
         self.stopper.best_fitness, self.stopper.best_epoch = state["best_fitness"] or 0.0, state["best_epoch"]
+        changed = any(getattr(self.args, key) != self.start.train_args[key] for key in ("time", "epochs"))
+        if changed and self.schedule.progress >= 1:
+            spent = f"{state['step'] // state['steps_per_epoch']} epochs and {state['elapsed_s'] / 3600:.3g} hours"
+            raise ArgumentError(f"time= and epochs= count the whole run, which has had {spent} already. Give more.")
         torch.set_rng_state(state["random_state"])
         LOGGER.info(f"Resuming {self.args.model} after step {self.schedule.step}")
 

@@ -47,16 +47,17 @@ class UAVValidator:
         """Score a checkpoint on a whole split, with the zero-shot table if classes were held out, and report."""
         runtime = Runtime(checkpoint.network, self.hardware)
         prompts = self._prompts(checkpoint, spec)
-        samples = keep_classes(samples, list(prompts), "background")
+        # The second call gives the classes that are scored their numbers in the dataset back.
+        samples = keep_classes(keep_classes(samples, list(prompts), "background"), spec.names, "background")
         if self.args.single_cls:
             samples, prompts = as_single_class(samples), {name: name for name in checkpoint.network.vocabulary.names}
-        novel = self._novel(checkpoint, spec, samples)
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
+        base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec)
         if novel:
-            holding = [s for s in keep_classes(samples, novel, "background") if len(s.class_ids)]
-            alone = self.predict(runtime, checkpoint, holding, {name: prompts[name] for name in novel}, "ZSD")
-            is_novel = [name in novel for name in samples[0].names]
-            self.metrics.zero_shot = zero_shot_scores(self.scores, is_novel, coco_scores(holding, alone))
+            unseen = {spec.names[class_id]: prompts[spec.names[class_id]] for class_id in novel}
+            holding = [s for s in keep_classes(samples, list(unseen), "background") if len(s.class_ids)]
+            alone = coco_scores(holding, self.predict(runtime, checkpoint, holding, unseen, "ZSD"))
+            self.metrics.zero_shot = zero_shot_scores(self.scores, base, novel, alone)
         LOGGER.info(self.metrics.table(by_class=self.args.verbose))
         LOGGER.info("Speed: " + ", ".join(f"{ms:.1f}ms {stage}" for stage, ms in self.speed.items()) + " per image")
         self._save(samples, predictions)
@@ -93,17 +94,17 @@ class UAVValidator:
         announce: bool = False,
     ) -> list[Rows]:
         """Each image's rows of (x1, y1, x2, y2, confidence, class), the classes numbered as the samples' are."""
-        network, words = runtime.network, list(prompts.values())
-        asked = [i for i, word in enumerate(words) if network.config.text or network.vocabulary.find(word)]
+        network = runtime.network
+        asked = {name: word for name, word in prompts.items() if network.config.text or network.vocabulary.find(word)}
         if not asked:
             return [np.zeros((0, 6), np.float32)] * len(samples)
-        class_ids = np.array(asked) * (not self.args.single_cls)
-        pipeline = runtime.pipeline(runtime.resolve([words[i] for i in asked]), checkpoint.scaling, self.args)
+        class_ids = np.array([0 if self.args.single_cls else samples[0].names.index(name) for name in asked])
+        pipeline = runtime.pipeline(runtime.resolve(list(asked.values())), checkpoint.scaling, self.args)
         if announce:
             LOGGER.info(f"Validating in {self.hardware}: {pipeline}")
         predictions, seconds, clock = [], np.zeros(3), time.perf_counter()
         with TQDM(total=len(samples), desc=title, disable=title is None) as bar:
-            for batch in _prepared_ahead(pipeline, samples, max(int(self.args.batch), 1)):
+            for batch in _prepared_ahead(pipeline, samples, self.args.batch):
                 self._run_callbacks("on_val_batch_start")
                 times = [clock, time.perf_counter()]
                 found = pipeline.infer(batch)
@@ -120,7 +121,7 @@ class UAVValidator:
     def _prompts(self, checkpoint: Checkpoint, spec: DataSpec) -> dict[str, str]:
         """For each class that is to be scored, the words that ask for it."""
         vocabulary = checkpoint.network.vocabulary
-        prompts = {name: name for name in spec.names}
+        prompts = {name: next(filter(vocabulary.find, (name, *spec.synonyms[name])), name) for name in spec.names}
         if self.args.prompts:
             by_key = {name_key(word): name for name in spec.names for word in (name, *spec.synonyms[name])}
             by_class = {found: name for name in spec.names if (found := vocabulary.find(name))}
@@ -140,18 +141,17 @@ class UAVValidator:
             LOGGER.warning(f"This closed-set model was not trained on {', '.join(unknown)}, which will score 0.")
         return prompts
 
-    def _novel(self, checkpoint: Checkpoint, spec: DataSpec, samples: Sequence[Sample]) -> list[str]:
-        """The held-out classes that the split has objects of, and that the checkpoint has really never seen."""
+    def _base_and_novel(self, checkpoint: Checkpoint, spec: DataSpec) -> tuple[list[int], list[int]]:
+        """Of the classes that were scored, those that the model has seen, and the held-out ones that it has not."""
         held = held_out_classes(self.args.holdout, spec) if self.args.holdout else checkpoint.holdout
-        keys, present = set(map(name_key, held)), np.unique(np.concatenate([sample.class_ids for sample in samples]))
-        named = [name for class_id in present if name_key(name := samples[0].names[class_id]) in keys]
-        if seen := [name for name in named if checkpoint.has_seen(name)]:
+        words = {int(i): (spec.names[i], *spec.synonyms[spec.names[i]]) for i in self.metrics.ap_class_index}
+        base = [class_id for class_id in words if any(map(checkpoint.has_seen, words[class_id]))]
+        named = [class_id for class_id in words if set(map(name_key, held)) & set(map(name_key, words[class_id]))]
+        if seen := [spec.names[class_id] for class_id in named if class_id in base]:
             LOGGER.warning(f"The model has been trained on {', '.join(seen)}, which therefore count as base classes.")
         if held and not named:
-            LOGGER.warning(
-                f"No held-out class has objects in the {self.args.split} split, so there is no zero-shot table."
-            )
-        return [name for name in named if name not in seen]
+            LOGGER.warning("No held-out class was among the objects scored, so there is no zero-shot table.")
+        return base, [class_id for class_id in named if class_id not in base]
 
     def _save(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
         if not (self.args.plots or self.args.save_json or self.args.save_txt):

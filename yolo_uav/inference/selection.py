@@ -9,9 +9,6 @@ from torchvision.ops import batched_nms
 from yolo_uav.nn.boxes import area
 from yolo_uav.records import Detections
 
-MAX_CANDIDATES = 1000
-"""For each tile: twice what a DETR's 500 queries can find."""
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -34,9 +31,8 @@ class Selection:
         if self.classes is not None:
             wanted &= torch.isin(torch.arange(scores.shape[1]), torch.tensor(self.classes)).to(scores.device)
         rows, class_ids = wanted.nonzero(as_tuple=True)
-        confidence, best = scores[rows, class_ids].topk(min(MAX_CANDIDATES, len(rows)))
-        found = torch.column_stack([boxes[rows[best]], confidence, class_ids[best]])
-        return found[batched_nms(found[:, :4], confidence, self.rivals(found), self.iou)]
+        found = torch.column_stack([boxes[rows], scores[rows, class_ids], class_ids])
+        return found[batched_nms(found[:, :4], found[:, 4], self.rivals(found), self.iou)]
 
     def rivals(self, found: Tensor) -> Tensor:
         """A group for each row; only rows of one group can be the same object."""

@@ -1,9 +1,5 @@
 """UAV-OVD's zero-shot table (section 4.2): AP and recall at IoU 0.5 on base and novel classes."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from yolo_uav.metrics.detection import CocoScores, mean
 
 
@@ -12,12 +8,11 @@ def harmonic_mean(a: float, b: float) -> float:
     return 2 * a * b / (a + b) if a + b else 0.0
 
 
-def zero_shot_scores(gzsd: CocoScores, is_novel: Sequence[bool], zsd: CocoScores) -> dict[str, float]:
-    """`gzsd` is from prompting with all classes; `zsd` from the novel ones alone, on the images that hold one."""
-    novel = np.array(is_novel)
+def zero_shot_scores(gzsd: CocoScores, base: list[int], novel: list[int], zsd: CocoScores) -> dict[str, float]:
+    """`gzsd` is from prompting with all classes; `zsd` from the `novel` ones alone, on the images that hold one."""
     table: dict[str, float] = {}
     for measure, values, alone in (("AP50", gzsd.ap[0], zsd.ap[0]), ("recall", gzsd.recall50, zsd.recall50)):
-        base_value, novel_value = mean(values[~novel]), mean(values[novel])
+        base_value, novel_value = mean(values[base]), mean(values[novel])
         table |= {
             f"GZSD base {measure}": base_value,
             f"GZSD novel {measure}": novel_value,

@@ -31,7 +31,8 @@ ANCHOR_STRIDES = 4
 MIN_QUERY_SHARE = 0.2
 """A training crop gets queries in proportion to its share of a tile's area, but no fewer than this share."""
 NEW_WORDS_AT_ONCE = 8
-MAX_NEW_WORD_BOXES = 4000
+CLASSES_PER_QUERY = 2
+"""Of all pairs of a query and a trained class, prompted or not, only the best this many times the queries score."""
 Found = tuple[Tensor, Tensor, Tensor, Tensor]
 """The first four fields of `Detections`, for a batch."""
 
@@ -171,8 +172,9 @@ class TextDETR(nn.Module):
         similarity = self.cell_scores.similarity(encoded.cells, trained).amax(-1)
         regions, boxes = (x[:, 0] for x in self._decode(encoded, similarity[:, None], guides, self.config.queries))
         scores = self.scores(regions, trained).sigmoid()
-        zeros = scores.new_zeros(scores.shape[:2])
-        columns = [scores[..., list(found)].amax(-1) if found else zeros for found in prompts.classes]
+        best = scores.flatten(1).topk(min(CLASSES_PER_QUERY, len(trained)) * scores.shape[1]).values
+        kept, zeros = scores * (scores >= best[:, -1:, None]), scores.new_zeros(scores.shape[:2])
+        columns = [kept[..., list(found)].amax(-1) if found else zeros for found in prompts.classes]
         return boxes, torch.stack(columns, dim=-1), scores.amax(-1), regions
 
     def _find_new(self, encoded: Encoded, trained: Tensor, guides: Tensor, prompts: Prompts) -> Found:
@@ -189,11 +191,6 @@ class TextDETR(nn.Module):
             objectness = self.scores(regions, trained).sigmoid().amax(-1, keepdim=True).maximum(score)
             found.append((boxes, score, objectness, regions))
         boxes, score, objectness, regions = (torch.cat(x, dim=1).flatten(1, 2) for x in zip(*found, strict=True))
-
-        # Keeping only the best boxes keeps the table of scores from growing with the square of the words.
-        best, rows = score.topk(min(MAX_NEW_WORD_BOXES, score.shape[1]), dim=1)
         columns = torch.tensor([i for i, classes in enumerate(prompts.classes) if not classes], device=new.device)
-        scores = best.new_zeros(*best.shape[:2], len(prompts.names))
-        scores.scatter_(2, columns[rows // (score.shape[1] // len(new))], best)
-        boxes, objectness, regions = (x.take_along_dim(rows, dim=1) for x in (boxes, objectness, regions))
-        return boxes, scores, objectness[..., 0], regions
+        own_column = F.one_hot(columns, len(prompts.names)).bool().repeat_interleave(score.shape[1] // len(new), dim=0)
+        return boxes, score * own_column, objectness[..., 0], regions

@@ -19,6 +19,7 @@ from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.text.names import name_key
 
 Encode = Callable[[Sequence[str]], Tensor]
+MAX_NEW_WORDS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,8 @@ class Vocabulary:
         if encode is None:
             hint = suggest(new[0], self.names) or f" Prompt with {', '.join(self.names)}, or train uav-ovd.yaml."
             raise ArgumentError(f"'{new[0]}' is not a class of this closed-set model.{hint}")
+        if len(new) > MAX_NEW_WORDS:
+            raise ArgumentError(f"{len(new)} prompts are new to the model; the limit is {MAX_NEW_WORDS}. Use fewer.")
         return Prompts(names, classes, encode(new))
 
 
