@@ -46,7 +46,7 @@ def draw_scene(size_wh: tuple[int, int], rng: np.random.Generator) -> tuple[np.n
     for top, left in np.argwhere(rng.random((height // cell, width // cell)) < 0.5) * cell:
         name = str(rng.choice(list(SIZES_PX)))
         sprite = draw_object(name, rng)
-        y, x = (top, left) + rng.integers(cell - np.array(sprite.shape[:2]))
+        y, x = rng.integers(cell - np.array(sprite.shape[:2])) + np.array([top, left])
         x2, y2 = x + sprite.shape[1], y + sprite.shape[0]
         np.copyto(image[y:y2, x:x2], sprite[..., :3], where=sprite[..., 3:] > 0)
         objects.append((name, (x, y, x2, y2)))

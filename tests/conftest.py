@@ -1,0 +1,133 @@
+"""A CLIP and a detector small enough to train in seconds, and a dataset for them. Nothing here needs the network."""
+
+import json
+import os
+import tempfile
+
+import pytest
+import yaml
+
+# Ultralytics writes its settings file as it is imported.
+SETTINGS_FOLDER = tempfile.TemporaryDirectory()
+os.environ["YOLO_CONFIG_DIR"] = SETTINGS_FOLDER.name
+
+TINY = {
+    "trunk_blocks": [1, 1, 1, 1],
+    "trunk_width": 8,
+    "width": 32,
+    "heads": 2,
+    "feedforward": 64,
+    "encoder_depth": 1,
+    "decoder_schedule": [1, 1, 1],
+    "points": 4,
+    "queries": 60,
+    "new_word_queries": 30,
+    "denoising_queries": 40,
+    "tile_px": 256,
+}
+NAMES = ["storage tank", "tennis court", "ship", "vehicle"]
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    folder = tmp_path_factory.mktemp("clip")
+    config = {
+        "embed_dim": 48,
+        "vision_cfg": {"image_size": 64, "layers": TINY["trunk_blocks"], "width": TINY["trunk_width"], "head_width": 8},
+        "text_cfg": {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1},
+    }
+    torch.manual_seed(0)
+    model = open_clip.CLIP(**config)
+    for name, tensor in model.visual.state_dict().items():
+        if tensor.ndim == 1 and name.endswith(("weight", "running_var")):
+            tensor.uniform_(0.5, 1.5)
+        elif name.endswith("running_mean"):
+            tensor.normal_(0, 0.1)
+    save_file(model.state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_yaml(tiny_clip, tmp_path_factory):
+    """Returns a function that writes a tiny version of a shipped model YAML."""
+
+    def write(base="uav-ovd.yaml", **changes):
+        path = tmp_path_factory.mktemp("model") / "tiny.yaml"
+        path.write_text(yaml.safe_dump({"extends": base, "clip": tiny_clip, **TINY, **changes}))
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def dior_root(tmp_path_factory):
+    from drawn_scenes import write_dataset
+
+    root = tmp_path_factory.mktemp("data") / "DIOR"
+    write_dataset(root, train=96, val=12, side_px=160)
+    return root
+
+
+@pytest.fixture(scope="session")
+def data_yaml(dior_root):
+    content = {
+        "path": "DIOR",
+        "format": "dior",
+        "train": "ImageSets/Main/train.txt",
+        "val": "ImageSets/Main/val.txt",
+        "names": NAMES,
+        "nadir": True,
+        "synonyms": {"ship": ["boat", "vessel"], "vehicle": ["car"], "storage tank": ["oil tank"]},
+        "parents": {"transport": ["ship", "vehicle"]},
+        "splits": {"novel": ["storage tank"]},
+    }
+    path = dior_root.parent / "scenes.yaml"
+    path.write_text(yaml.safe_dump(content))
+    return path
+
+
+@pytest.fixture(scope="session")
+def learn(data_yaml, tmp_path_factory):
+    """Returns a function that trains a model YAML for long enough to find the drawn objects."""
+    from yolo_uav import YOLOUAV
+
+    def train(config, **changes):
+        model = YOLOUAV(config)
+        arguments = {"epochs": 30, "batch": 8, "lr0": 0.003, "scale": 0.1, "mosaic": 0.0, "val": False, "plots": False}
+        model.train(data=data_yaml, pretrained=False, project=tmp_path_factory.mktemp("runs"), **arguments | changes)
+        return model
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def trained_run(learn, tiny_yaml):
+    return learn(tiny_yaml(), plots=True).trainer.save_dir
+
+
+@pytest.fixture
+def best(trained_run):
+    return trained_run / "weights" / "best.pt"
+
+
+@pytest.fixture
+def model(best):
+    from yolo_uav import YOLOUAV
+
+    return YOLOUAV(best)
+
+
+@pytest.fixture
+def image_path(dior_root):
+    return dior_root / "JPEGImages-trainval" / "00097.jpg"
+
+
+@pytest.fixture
+def quick(data_yaml, tmp_path):
+    """Arguments for a run of a few steps."""
+    return {"data": data_yaml, "epochs": 1, "fraction": [16, 4], "plots": False, "project": tmp_path}
