@@ -1,5 +1,6 @@
 # UAV-OVD: an open-vocabulary RT-DETR on CLIP's ResNet-50. docs/architecture.md maps the paper to the code.
 # To change a line, write a YAML that holds `extends: uav-ovd.yaml` and that line.
+family: detr
 
 # The three parts of the paper's ablation
 alignment: true # contrastive head (eq. 1); false scores with a plain linear classifier
@@ -27,6 +28,9 @@ queries: 500
 new_word_queries: 200 # for each prompt that the checkpoint was not trained on
 denoising_queries: 200
 tile_px: 800 # the working size that `queries` is meant for; larger images are tiled
+iou: 0.7 # the default of the `iou` argument
+
+rare_class_sampling: 0 # from 0 to 1: how much more often images with a rare class are visited
 
 # Weights of the loss terms (eq. 6), and of the one-to-many loss that speeds up short runs
 loss_weights: { cls: 1, iou: 2, l1: 5, wasserstein: 1, dense: 1 }

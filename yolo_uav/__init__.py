@@ -1,15 +1,16 @@
 """Open-vocabulary object detection for drone and overhead imagery, as an extension of Ultralytics."""
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from yolo_uav.errors import YOLOUAVError
 
 if TYPE_CHECKING:
-    from yolo_uav.model import YOLOUAV
+    from yolo_uav.model import YOLOUAV, check
 
 __version__ = "0.1.0"
-__all__ = ["YOLOUAV", "YOLOUAVError", "__version__"]
+__all__ = ["YOLOUAV", "YOLOUAVError", "__version__", "check"]
 
 # Ultralytics reads these once, as it is imported. Without them it sends analytics and runs pip.
 os.environ.setdefault("YOLO_OFFLINE", "true")
@@ -18,8 +19,6 @@ os.environ.setdefault("YOLO_AUTOINSTALL", "false")
 
 def __getattr__(name: str) -> Any:
     """Import PyTorch only when the model is asked for, so that `yolo_uav --help` answers at once."""
-    if name == "YOLOUAV":
-        from yolo_uav.model import YOLOUAV
-
-        return YOLOUAV
+    if name in ("YOLOUAV", "check"):
+        return getattr(import_module("yolo_uav.model"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,6 +14,7 @@ MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
     "val": "model=best.pt data=dior.yaml",
     "predict": 'model=best.pt source=flight/ prompts="car,boat,swimming pool"',
+    "check": "data=mine.yaml    (counts, box sizes, and every faulty label or image)",
     "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
 }
 TEXT_KEYS = ("model", "data", "root", "source", "project", "name", "prompts", "holdout", "classes", "cfg")
@@ -51,7 +52,7 @@ def help_text() -> str:
         f"Models:   {', '.join(shipped_yamls('cfg'))}, or a checkpoint",
         f"Datasets: {', '.join(shipped_yamls('datasets_yaml'))}, or any Ultralytics data YAML",
         "\n".join(["Arguments of our own:", *ours]),
-        "Ultralytics' arguments keep their meaning: time, epochs, batch, imgsz, device, conf, resume, project, name ...",
+        "Ultralytics' arguments keep their meaning: time, epochs, batch, imgsz, device, conf, resume, name ...",
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -97,6 +98,11 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
         find_file(str(name), "cfg", "Model")
     if mode == "synonyms":
         _start_synonyms(options.check(mode, arguments))
+        return
+    if mode == "check":
+        from yolo_uav.model import check
+
+        check(**arguments)
         return
     if name is None and mode != "train":
         raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt.")

@@ -1,6 +1,5 @@
 """`YOLOUAV`, the Python front door."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from ultralytics.engine.model import Model
 from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
 
-from yolo_uav import options
+from yolo_uav import clock, options
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.predictor import UAVPredictor
@@ -19,10 +18,11 @@ from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError
 from yolo_uav.files import find_file, portable_name
 from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from yolo_uav.engine.inspection import Inspection
     from yolo_uav.engine.report import UAVMetrics
 
 MAY_CHANGE_ON_RESUME = {
@@ -79,7 +79,7 @@ class YOLOUAV(Model):
         given = options.check("predict", {"source": source, **self.overrides, **_given(kwargs)})
         if (source := given.pop("source", None)) is None or (isinstance(source, str) and not source.strip()):
             raise ArgumentError("predict needs source=, such as an image, a video or a folder.")
-        args, previous = options.complete("predict", given), self.predictor
+        args, previous = self._complete("predict", given), self.predictor
         hardware = Hardware.for_args(args)
         if not self.checkpoint.trained_on:
             self._adopt(args.prompts)
@@ -100,6 +100,9 @@ class YOLOUAV(Model):
             raise
         return done
 
+    def _complete(self, mode: str, given: dict[str, Any]) -> Any:
+        return options.complete(mode, {"iou": self.model.config.iou} | given)
+
     def _adopt(self, prompts: list[str] | None) -> None:
         """Let a model that is straight from its YAML run, as it would if it had been trained on `prompts`."""
         if not prompts:
@@ -108,35 +111,33 @@ class YOLOUAV(Model):
             )
         if tuple(prompts) != self.model.vocabulary.names:
             LOGGER.warning(f"{Path(self.model_name).name} is untrained, so its boxes are random.")
-            self.model = TextDETR(self.model.config, Vocabulary.build(prompts, self.model.config.text_encoder))
+            self.model = build_network(self.model.config, Vocabulary.build(prompts, self.model.config.text_encoder))
             self.checkpoint, self.predictor = replace(self.checkpoint, network=self.model), None
 
     def val(self, **kwargs: Any) -> "UAVMetrics":
         """Score the model on a dataset, by default the one that it was trained on."""
-        from yolo_uav.data.spec import find_data_yaml, load_spec
-        from yolo_uav.engine.starting import read_fraction
+        from yolo_uav.data.merging import Datasets, portable_data, roots_exist
         from yolo_uav.engine.validator import UAVValidator
 
         given, trained = options.check("val", {**self.overrides, **_given(kwargs)}), self.checkpoint.train_args
         inherited = ["single_cls"] if "data" in given else ["single_cls", "data", "classes"]
         if not given.get("data", trained.get("data")):
             raise ArgumentError("val needs data=, such as data=nwpu.yaml.")
-        same_data = "data" not in given or portable_name(find_data_yaml(given["data"])) == trained.get("data")
-        if same_data and trained.get("root") and Path(trained["root"]).is_dir():
+        same_data = "data" not in given or portable_data(given["data"]) == trained.get("data")
+        if same_data and trained.get("root") and roots_exist(trained["root"]):
             inherited.append("root")
-        args = options.complete("val", {key: trained[key] for key in inherited if key in trained} | given)
-        hardware, spec = Hardware.for_args(args), load_spec(args.data, args.root)
-        samples = read_fraction(spec, args.split, args.fraction)
+        args = self._complete("val", {key: trained[key] for key in inherited if key in trained} | given)
+        hardware, datasets = Hardware.for_args(args), Datasets.load(args.data, args.root)
+        samples = datasets.read(args.split, args.fraction)
         if not self.checkpoint.trained_on:
-            self._adopt(args.prompts or list(spec.names))
-        self.metrics = UAVValidator(args, hardware, get_save_dir(args), self.callbacks).validate(
-            self.checkpoint, spec, samples
-        )
+            self._adopt(args.prompts or list(datasets.spec.names))
+        validator = UAVValidator(args, hardware, get_save_dir(args), self.callbacks)
+        self.metrics = validator.validate(self.checkpoint, datasets.spec, samples)
         return self.metrics
 
     def train(self, **kwargs: Any) -> "UAVMetrics":
         """Train, or with `resume` continue an interrupted run. The model then holds the run's best weights."""
-        started_at = time.monotonic()
+        started_at = clock.now()
         from yolo_uav.engine.trainer import UAVTrainer
 
         given = options.check("train", {"device": self.overrides.get("device"), **kwargs})
@@ -144,14 +145,11 @@ class YOLOUAV(Model):
             checkpoint, given = self._interrupted(given)
         else:
             checkpoint = self.checkpoint
-            given = (
-                options.check("train", checkpoint.network.config.train)
-                | given
-                | {"model": portable_name(Path(self.model_name))}
-            )
+            recipe = options.check("train", checkpoint.network.config.train)
+            given = recipe | given | {"model": portable_name(Path(self.model_name))}
         if "data" not in given:
             raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
-        self.trainer = UAVTrainer(checkpoint, options.complete("train", given), self.callbacks, started_at)
+        self.trainer = UAVTrainer(checkpoint, self._complete("train", given), self.callbacks, started_at)
         self.trainer.train()
         self._hold(self.trainer.result, str(self.trainer.best))
         self.metrics = self.trainer.validator.metrics
@@ -173,11 +171,8 @@ class YOLOUAV(Model):
         if "epochs" in given:
             given = {"time": None} | given
         folder = path.parent.parent if path.parent.name == "weights" else path.parent
-        return checkpoint, before | {"device": None} | given | {
-            "model": str(path),
-            "save_dir": str(folder),
-            "resume": True,
-        }
+        place = {"model": str(path), "save_dir": str(folder), "resume": True}
+        return checkpoint, before | {"device": None} | given | place
 
     def save(self, filename: str | Path = "saved_model.pt") -> None:
         """Write the model as a checkpoint. The classes of `set_classes` are not part of it."""
@@ -204,6 +199,17 @@ class YOLOUAV(Model):
         )
 
     benchmark = calibrate = embed = export = load = reset_weights = track = tune = _unavailable
+
+
+def check(**kwargs: Any) -> "Inspection":
+    """Report on the dataset `data`: counts, box sizes, the scale that training will use, and every fault."""
+    from yolo_uav.data.spec import load_spec
+    from yolo_uav.engine.inspection import inspect_dataset
+
+    args = options.complete("check", options.check("check", kwargs))
+    if not args.data:
+        raise ArgumentError("check needs data=, such as data=mine.yaml.")
+    return inspect_dataset(load_spec(args.data, args.root), get_save_dir(args))
 
 
 def _given(kwargs: dict[str, Any]) -> dict[str, Any]:

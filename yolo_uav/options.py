@@ -49,6 +49,17 @@ def _image_size(value: Any) -> int:
     return int(max(map(_number(64, 16384, "a size from 64 to 16384 pixels"), sides)))
 
 
+def _paths(value: Any) -> str:
+    """Several datasets, or their roots, stand between commas."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("True or False")
+    return value
+
+
 def _stages(value: Any) -> int | list[int]:
     if isinstance(value, list | tuple):
         return [int(_number(0, 4, "a count, or a list of the trunk's stages from 0 to 4")(stage)) for stage in value]
@@ -57,7 +68,7 @@ def _stages(value: Any) -> int | list[int]:
 
 EVERY_MODE = ("train", "val", "predict")
 OPTIONS = {
-    "root": Option(("train", "val", "synonyms"), "where the dataset is, overriding the YAML's `path`", str),
+    "root": Option(("train", "val", "check", "synonyms"), "where the dataset is, overriding the YAML's `path`", _paths),
     "prompts": Option(
         ("val", "predict"), "what to find: a list, comma-separated words, or a file of them", read_prompts
     ),
@@ -73,6 +84,7 @@ OPTIONS = {
     "tile": Option(EVERY_MODE, "`auto` (unless imgsz is set), a size in source pixels, or False", _tile),
     "overlap": Option(EVERY_MODE, "the share by which tiles overlap", _number(0, 0.75, "a share from 0 to 0.75"), 0.2),
     "gsd": Option(EVERY_MODE, "the images' metres per pixel", _number(1e-4, 1e3, "metres per pixel, such as 0.05")),
+    "save_visdrone": Option(("val",), "write the predictions as a VisDrone submission", _flag, False),
 }
 
 # Ultralytics' arguments that we read more strictly, or in more forms, than it does.
@@ -82,7 +94,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "classes": read_words,
     "time": _number(1e-6, 1e5, "a number of hours, such as 0.5"),
     "split": _one_of("train", "val", "test"),
-    "data": str,
+    "data": _paths,
     "project": str,
     "save_dir": str,
     "momentum": _number(0, 0.9999, "a number from 0 to just under 1"),
@@ -103,6 +115,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "val": {"conf": 0.001, "batch": 8},
     "predict": {"conf": 0.25, "batch": 1, "save": False},
+    "check": {"batch": 1},
 }
 _EVERY_MODE_DEFAULTS = {"imgsz": None, "max_det": 100_000}
 
@@ -111,7 +124,10 @@ REFUSED = (
     *("multi_scale", "perspective", "task", "visualize"),
 )
 """These would change the result, so ignoring them would mislead."""
-FLAGS = ("resume", "exist_ok", "show", "save", "save_txt", "save_conf", "save_crop", "save_json", "cos_lr", "half")
+FLAGS = (
+    *("resume", "exist_ok", "show", "cos_lr", "half"),
+    *("save", "save_txt", "save_conf", "save_crop", "save_json", "save_visdrone"),
+)
 """On the command line, these may stand without `=True`."""
 WITHOUT_EFFECT = ("compile", "dfl", "dnn", "dropout", "nms", "profile", "rect", "warmup_bias_lr", "warmup_momentum")
 

@@ -22,8 +22,10 @@ OBJECT_SHARE = 0.85
 """The share of windows that are placed on an object; the others fall anywhere."""
 MIN_VISIBLE = 0.5
 """An object with less of its box in the window is neither a positive nor a negative."""
+COMMON_SHARE = 0.5
+"""A class that is in fewer of the images than this is rare."""
 NEIGHBOURHOOD = 64
-"""An image's crops are spread among those of this many other images, so that it is decoded once an epoch."""
+"""An image's crops are spread among those of this many other images, or of as many as the cache can hold."""
 CACHE_BYTES = 1 << 30
 CACHE_ZOOM = 1.4
 """Images are kept this much larger than the working scale, so that zooming in finds detail."""
@@ -57,10 +59,11 @@ class Crops(Dataset[dict[str, Tensor]]):
         augmentation: Augmentation,
         parents: Mapping[str, Sequence[str]],
         seed: int,
+        rare_class_sampling: float = 0.0,
+        cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self.samples, self.scaling, self.crop_px, self.augmentation = samples, scaling, crop_px, augmentation
-        self.seed = seed
-        self.cache_bytes = CACHE_BYTES
+        self.seed, self.cache_bytes = seed, cache_bytes
         self._cache: OrderedDict[int, NDArray[np.uint8]] = OrderedDict()
         self._cached_bytes = 0
         names = samples[0].names
@@ -69,7 +72,11 @@ class Crops(Dataset[dict[str, Tensor]]):
             self._related[names.index(parent)] = [name in parents[parent] for name in names]
         self._related |= self._related.T
         areas = np.array([np.prod(s.size_wh, dtype=float) * scaling.factor_for(s.size_wh) ** 2 for s in samples])
-        self._crops_per_image = np.maximum(areas / crop_px**2, 1)
+        image_bytes = 3 * np.mean([np.prod(s.size_wh, dtype=float) * self._cached_factor(s) ** 2 for s in samples])
+        self._neighbourhood = int(np.clip(cache_bytes / (3 * image_bytes), 1, NEIGHBOURHOOD))
+        by_area = np.maximum(areas / crop_px**2, 1)
+        weighted = by_area * _rarity(samples) ** rare_class_sampling
+        self._crops_per_image = weighted * (by_area.sum() / weighted.sum())
         self._shuffle(0)
 
     def _shuffle(self, epoch: int) -> None:
@@ -78,7 +85,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         order = rng.permutation(len(self.samples))
         ends = np.cumsum(self._crops_per_image[order])
         places = np.searchsorted(ends, np.arange(len(self)) + 0.5).clip(max=len(order) - 1)
-        self._images = order[places[np.argsort(places + rng.uniform(0, NEIGHBOURHOOD, len(places)))]]
+        self._images = order[places[np.argsort(places + rng.uniform(0, self._neighbourhood, len(places)))]]
 
     def __len__(self) -> int:
         return round(self._crops_per_image.sum())
@@ -143,11 +150,13 @@ class Crops(Dataset[dict[str, Tensor]]):
             cut[kept].astype(np.float32), sample.class_ids[kept], regions[matters].astype(np.float32), excused[matters]
         )
 
+    def _cached_factor(self, sample: Sample) -> float:
+        return min(self.scaling.factor_for(sample.size_wh) * CACHE_ZOOM, 1)
+
     def _image(self, index: int) -> NDArray[np.uint8]:
         if index not in self._cache:
             sample = self.samples[index]
-            factor = min(self.scaling.factor_for(sample.size_wh) * CACHE_ZOOM, 1)
-            self._cache[index] = resize(read_image(sample.path), factor)
+            self._cache[index] = resize(read_image(sample.path), self._cached_factor(sample))
             self._cached_bytes += self._cache[index].nbytes
         self._cache.move_to_end(index)
         while self._cached_bytes > self.cache_bytes and len(self._cache) > 1:
@@ -164,6 +173,13 @@ def collate(crops: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
         padded = pad_sequence([*rows, at_least_one], batch_first=True, padding_value=-1 if key == "class_ids" else 0)
         batch[key] = padded[:-1]
     return batch
+
+
+def _rarity(samples: Sequence[Sample]) -> NDArray[np.float64]:
+    """How many times too rare each image's rarest class is, as in LVIS' repeat factor sampling."""
+    present = [np.unique(sample.class_ids) for sample in samples]
+    shares = np.bincount(np.concatenate(present)) / len(samples)
+    return np.array([COMMON_SHARE / shares[class_ids].min(initial=COMMON_SHARE) for class_ids in present])
 
 
 def _mapped(boxes_xyxy: NDArray[Any], linear: NDArray[Any]) -> NDArray[np.float64]:

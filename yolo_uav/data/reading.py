@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from ultralytics.utils import LOGGER, TQDM
 
+from yolo_uav import clock
 from yolo_uav.data.download import can_download, download_dataset, missing_dataset
 from yolo_uav.data.formats import READERS, yolo
-from yolo_uav.data.formats.collector import Collector
+from yolo_uav.data.formats.collector import REPAIRED, Collector
 from yolo_uav.data.formats.labels import BAD_ROW, Entry, Problem, Scan
 from yolo_uav.data.formats.pairing import AbsentError, plain_errors
 from yolo_uav.errors import ArgumentError, BadFileError
@@ -26,14 +27,22 @@ MAX_SHOWN = 5
 def read_split(spec: DataSpec, split: str) -> list[Sample]:
     """Read "train", "val" or "test", always in the same order, and log what was repaired or left out."""
     samples, problems = scan_split(spec, split)
-    for kind, count in Counter(problem.kind for problem in problems).items():
-        shown = [f"  {problem}" for problem in problems if problem.kind == kind][:MAX_SHOWN]
-        more = [f"  and {count - MAX_SHOWN} more"] if count > MAX_SHOWN else []
-        LOGGER.warning("\n".join([f"{split}: {kind}: {count}", *shown, *more]))
+    for paragraph in listed(problems, MAX_SHOWN):
+        LOGGER.warning(f"{split}: {paragraph}")
     return samples
 
 
-def scan_split(spec: DataSpec, split: str) -> tuple[list[Sample], list[Problem]]:
+def listed(problems: list[Problem], limit: int | None = None) -> list[str]:
+    """A paragraph for each kind of problem, with its count and the first `limit` of them."""
+    paragraphs = []
+    for kind, count in Counter(problem.kind for problem in problems).items():
+        shown = [f"  {problem}" for problem in problems if problem.kind == kind][:limit]
+        more = [f"  and {count - len(shown)} more"] if count > len(shown) else []
+        paragraphs.append("\n".join([f"{kind}: {count}", *shown, *more]))
+    return paragraphs
+
+
+def scan_split(spec: DataSpec, split: str, list_repairs: bool = False) -> tuple[list[Sample], list[Problem]]:
     """Like `read_split`, but return every problem instead of logging the first few."""
     with plain_errors():
         scan, entries = _list_entries(spec, split)
@@ -49,9 +58,9 @@ def scan_split(spec: DataSpec, split: str) -> tuple[list[Sample], list[Problem]]
     if not boxes:
         scan.report("splits with no box at all", spec.root, "every image is a background")
     empty = sum(not len(sample.class_ids) for sample in samples)
-    repairs = f", {collector.repaired} rows repaired (clipped, reordered or repeated)" if collector.repaired else ""
+    repairs = f", {len(collector.repairs)} {REPAIRED}" if collector.repairs else ""
     LOGGER.info(f"{split}: {len(samples)} images, {boxes} boxes, {empty} backgrounds{repairs}")
-    return samples, scan.problems
+    return samples, scan.problems + collector.repairs * list_repairs
 
 
 def names_in_labels(spec: DataSpec) -> tuple[str, ...]:
@@ -84,5 +93,6 @@ def _list_entries(spec: DataSpec, split: str) -> tuple[Scan, list[Entry]]:
         return scan, list(yolo.read(scan, converted))
     if not can_download(spec):
         raise missing_dataset(spec, absent)
-    download_dataset(spec)
+    with clock.stopped():
+        download_dataset(spec)
     return _list_entries(spec, split)

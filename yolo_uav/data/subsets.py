@@ -43,9 +43,9 @@ def keep_classes(samples: Sequence[Sample], names: Sequence[str], others: Others
     names, before = tuple(names), samples[0].names
     if names == before:
         return list(samples)
-    gone = EVERY_CLASS - 1
+    gone, numbers = EVERY_CLASS - 1, {name_key(name): number for number, name in enumerate(names)}
     # The last entry takes EVERY_CLASS, which is -1, to itself.
-    renumbered = np.array([*(names.index(name) if name in names else gone for name in before), EVERY_CLASS])
+    renumbered = np.array([*(numbers.get(name_key(name), gone) for name in before), EVERY_CLASS])
     labelled = {s: frozenset(renumbered[list(s)].tolist()) - {gone} for s in {s.labelled for s in samples}}
     kept = []
     for sample in samples:

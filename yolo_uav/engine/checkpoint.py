@@ -15,7 +15,8 @@ from yolo_uav.data.scaling import Scaling
 from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
 from yolo_uav.files import replacing
 from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.detector import Detector
+from yolo_uav.nn.families import build_network
 from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Vocabulary
 
@@ -26,7 +27,7 @@ FORMAT, FORMAT_VERSION = "yolo_uav", 1
 class Checkpoint:
     """A network and all that is needed to use it, with no other file and no download."""
 
-    network: TextDETR
+    network: Detector
     scaling: Scaling = field(default_factory=Scaling)
     trained_on: tuple[str, ...] = ()
     """Every class name and synonym that these weights or their ancestors were trained on."""
@@ -39,7 +40,7 @@ class Checkpoint:
     @classmethod
     def untrained(cls, config: ModelConfig) -> Checkpoint:
         """A model with random weights that knows no class."""
-        return cls(TextDETR(config, Vocabulary((), torch.zeros(0, 1))))
+        return cls(build_network(config, Vocabulary((), torch.zeros(0, 1))))
 
     def has_seen(self, name: str) -> bool:
         return name_key(name) in map(name_key, self.trained_on) or bool(self.network.vocabulary.find(name))
@@ -78,7 +79,7 @@ class Checkpoint:
         try:
             config = ModelConfig.from_dict(content["config"], path)
             with torch.device("meta"):  # No time is spent on random weights, and no memory on a false `config`.
-                network = TextDETR(config, Vocabulary(**content["vocabulary"]))
+                network = build_network(config, Vocabulary(**content["vocabulary"]))
             weights = {k: v.float() if v.is_floating_point() else v for k, v in content["weights"].items()}
             network.load_state_dict(weights, assign=True)
             kept = {key: content[key] for key in ("trained_on", "holdout", "train_args", "train_metrics", "training")}

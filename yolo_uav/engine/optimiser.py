@@ -9,10 +9,10 @@ from ultralytics.utils.torch_utils import ModelEMA
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.muon import Muon
 from yolo_uav.errors import ArgumentError, suggest
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.detector import Detector
 
 OPTIMISERS = ("Muon", "AdamW", "Adam", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD")
-TRUNK_RATE, MUON_RATE = 0.1, 3.0
+GENTLE_RATE, MUON_RATE = 0.1, 3.0
 """Multiples of `lr0`."""
 MAX_GRADIENT_NORM = 0.1
 AVERAGE_EVERY = 4
@@ -29,7 +29,7 @@ def optimiser_name(typed: str) -> str:
 
 
 class Stepper:
-    def __init__(self, network: TextDETR, args: Any, hardware: Hardware) -> None:
+    def __init__(self, network: Detector, args: Any, hardware: Hardware) -> None:
         self.network, self.updates = network, 0
         self.optimizer = _optimiser(network, args, hardware)
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
@@ -72,13 +72,13 @@ class Stepper:
         self.updates, self.ema.updates = state["updates"], state["average_updates"]
 
 
-def _optimiser(network: TextDETR, args: Any, hardware: Hardware) -> torch.optim.Optimizer:
+def _optimiser(network: Detector, args: Any, hardware: Hardware) -> torch.optim.Optimizer:
     members: dict[tuple[float, float, bool], list[Tensor]] = {}
     for name, weight in network.named_parameters():
         if weight.requires_grad:
-            is_pretrained = name.startswith("trunk.") and bool(args.pretrained)
-            orthogonal = args.optimizer == "Muon" and not is_pretrained and _is_hidden_matrix(name, weight)
-            rate = TRUNK_RATE if is_pretrained else MUON_RATE if orthogonal else 1.0
+            gently = name.startswith("trunk.") and bool(args.pretrained) and network.trunk.keeps_knowledge
+            orthogonal = args.optimizer == "Muon" and not gently and _is_hidden_matrix(name, weight)
+            rate = GENTLE_RATE if gently else MUON_RATE if orthogonal else 1.0
             members.setdefault((rate, args.weight_decay * (weight.ndim > 1), orthogonal), []).append(weight)
     groups = [
         {"params": weights, "rate": rate, "weight_decay": decay, "orthogonal": orthogonal}

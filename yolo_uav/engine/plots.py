@@ -1,7 +1,7 @@
 """Sheets of labelled images for a run's folder. Ultralytics' own would download a font."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 from ultralytics.engine.results import Results
 from ultralytics.utils.plotting import plot_labels
 
+from yolo_uav.data.imagery import read_image
 from yolo_uav.records import Sample
 
 SHEET_IMAGES, CELL_PX = 9, 640
 MAX_NAMED_BOXES = 30
 
 
-def save_sheet(path: Path, images: Sequence[NDArray[np.uint8]], rows: Sequence[NDArray], names: Sequence[str]) -> None:
+def save_sheet(path: Path, images: Iterable[NDArray[np.uint8]], rows: Sequence[NDArray], names: Sequence[str]) -> None:
     """Draw each BGR image's rows of (x1, y1, x2, y2, class), or with a confidence before the class, on one page."""
-    count = min(len(images), SHEET_IMAGES)
+    count = min(len(rows), SHEET_IMAGES)
     columns = math.ceil(math.sqrt(count))
     sheet = np.full((math.ceil(count / columns) * CELL_PX, columns * CELL_PX, 3), 255, np.uint8)
-    for index, (image, boxes) in enumerate(zip(images[:count], rows, strict=False)):
+    for index, (image, boxes) in enumerate(zip(images, rows[:count], strict=False)):
         factor = (CELL_PX - 4) / max(image.shape[:2])
         scored = boxes.shape[1] == 6
         data = np.column_stack([boxes[:, :4] * factor, boxes[:, 4] if scored else np.ones(len(boxes)), boxes[:, -1]])
@@ -32,6 +33,11 @@ def save_sheet(path: Path, images: Sequence[NDArray[np.uint8]], rows: Sequence[N
         y, x = (place * CELL_PX for place in divmod(index, columns))
         sheet[y : y + cell.shape[0], x : x + cell.shape[1]] = cell
     cv2.imencode(path.suffix, sheet)[1].tofile(path)
+
+
+def save_labelled_sheet(path: Path, samples: Sequence[Sample]) -> None:
+    rows = [np.column_stack([sample.boxes_xyxy, sample.class_ids]) for sample in samples]
+    save_sheet(path, (read_image(sample.path) for sample in samples), rows, samples[0].names)
 
 
 def save_label_statistics(folder: Path, samples: Sequence[Sample]) -> None:

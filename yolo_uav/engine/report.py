@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from ultralytics.utils.metrics import DetMetrics, plot_mc_curve, plot_pr_curve, smooth
+from ultralytics.utils.metrics import DetMetrics, ap_per_class, plot_mc_curve, plot_pr_curve
 
-from yolo_uav.metrics.detection import CocoScores
+from yolo_uav.metrics.detection import Rows, coco_scores, hits
 from yolo_uav.metrics.zero_shot import zero_shot_table
 from yolo_uav.records import Sample
 
@@ -18,34 +18,34 @@ class UAVMetrics(DetMetrics):
 
     Attributes:
         ap_by_size: AP50-95 for small, medium and large objects, as COCO defines them.
+        official: On VisDrone and UAVDT, the scores of the dataset's own toolkit by name; else empty.
         zero_shot: With held-out classes, the figures of the zero-shot table by name; else empty.
     """
 
-    def __init__(self, scores: CocoScores, samples: Sequence[Sample]) -> None:
+    def __init__(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
         super().__init__(dict(enumerate(samples[0].names)))
-        self.ap_by_size = scores.ap_by_size
+        self.coco = coco_scores(samples, predictions)
+        self.ap_by_size = self.coco.ap_by_size
+        self.official: dict[str, float] = {}
         self.zero_shot: dict[str, float] = {}
         self.image_count = len(samples)
         counts = np.array([np.bincount(sample.class_ids, minlength=len(self.names)) for sample in samples])
         self.nt_per_class, self.nt_per_image = counts.sum(axis=0), (counts > 0).sum(axis=0)
 
-        present = self.nt_per_class.nonzero()[0]
-        thresholds, recalls = np.linspace(0, 1, 1000), np.linspace(0, 1, len(scores.confidence))
-        precisions = scores.precision[0].T[present]
-        # For each class and threshold, the last step of recall that boxes above the threshold reach.
-        steps = (scores.confidence.T[present, None] > thresholds[:, None]).sum(axis=-1) - 1
-        recall = recalls[steps.clip(min=0)]
-        precision = np.where(steps < 0, 1.0, np.take_along_axis(precisions, steps.clip(min=0), axis=1))
-        f1 = 2 * precision * recall / (precision + recall + 1e-16)
-        best = smooth(f1.mean(axis=0), 0.1).argmax()
-        at_best = (precision * (recall > 0))[:, best], recall[:, best], f1[:, best]
-        by_recall = np.array([np.interp(thresholds, recalls, row) for row in precisions])
+        found, objects = hits(samples, predictions), np.concatenate([sample.class_ids for sample in samples])
+        _, _, *at_best_f1, _, present, precision, recall, f1, steps, _ = ap_per_class(
+            found[:, :1], *found.T[1:], objects
+        )
+        envelopes = self.coco.precision[0].T[present]
+        by_recall = np.array([np.interp(steps, np.linspace(0, 1, len(row)), row) for row in envelopes])
         self.box.nc = len(self.names)
-        self.box.update((*at_best, scores.ap.T[present], present, precision, recall, f1, thresholds, by_recall))
+        self.box.update((*at_best_f1, self.coco.ap.T[present], present, precision, recall, f1, steps, by_recall))
 
     @property
     def results_dict(self) -> dict[str, float]:
-        return super().results_dict | {f"metrics/{name}": value for name, value in self.zero_shot.items()}
+        return super().results_dict | {
+            f"metrics/{name}": value for name, value in (self.official | self.zero_shot).items()
+        }
 
     def table(self, by_class: bool) -> str:
         rows = [("all", self.image_count, self.nt_per_class.sum(), self.mean_results())]
@@ -56,6 +56,9 @@ class UAVMetrics(DetMetrics):
         if by_class:
             sizes = [f"{size} {ap:.3f}" for size, ap in self.ap_by_size.items() if not np.isnan(ap)]
             lines.append(f"mAP50-95 by object size: {', '.join(sizes)}")
+        if self.official:
+            figures = ", ".join(f"{name} {value:.3f}" for name, value in self.official.items())
+            lines.append(f"The table is COCO-style. By the dataset's own protocol: {figures}")
         return "\n".join([*lines, *(["", zero_shot_table(self.zero_shot)] if self.zero_shot else [])])
 
     def plot(self, folder: Path, on_plot: Callable[..., None]) -> None:

@@ -11,7 +11,7 @@ from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.hardware import DTYPES, Hardware
 from yolo_uav.inference.pipeline import Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.layers import fold
 from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Prompts
@@ -27,7 +27,7 @@ class Runtime:
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def __init__(self, network: TextDETR, hardware: Hardware) -> None:
+    def __init__(self, network: Detector, hardware: Hardware) -> None:
         self.hardware, self.stride = hardware, network.stride
         self.network = deepcopy(network).float().eval()
         fold(self.network)
@@ -39,8 +39,8 @@ class Runtime:
     def warmup(self, im: Any) -> None:
         """Nothing: a pass on blank input would only delay the first result."""
 
-    def resolve(self, prompts: list[str] | tuple[str, ...] | None) -> Prompts:
-        return self.network.vocabulary.resolve(prompts, self.network.config.text_encoder)
+    def resolve(self, prompts: list[str] | None, children: bool = True) -> Prompts:
+        return self.network.vocabulary.resolve(prompts, self.network.config.text_encoder, children)
 
     @torch.inference_mode()
     def detect(self, images: Tensor, prompts: Prompts) -> list[Detections]:

@@ -1,20 +1,13 @@
 """How far a run has got, by its epochs or by the clock, and what follows from that."""
 
 import math
-import time
 from dataclasses import dataclass
 
-from yolo_uav.nn.backbone import STAGES
+from yolo_uav import clock
 
-FROZEN_UP_TO_STEPS = ((10_000, STAGES), (40_000, 3))
-"""A short run leaves CLIP's trunk as it is: its steps take half the time, and are too few to improve on CLIP."""
 WARMUP_STEPS, WARMUP_SHARE = 100, 0.1
 PLAIN_CROPS_SHARE = 0.15
 """The last part of a run has no mosaics."""
-
-
-def frozen_stages(planned_steps: int) -> int:
-    return next((stages for limit, stages in FROZEN_UP_TO_STEPS if planned_steps < limit), 1)
 
 
 @dataclass
@@ -24,7 +17,7 @@ class Schedule:
     budget_s: float | None
     """`time=`, which takes the place of `epochs`."""
     started_at: float
-    """On `time.monotonic`'s clock, as if a resumed run had never stopped."""
+    """By `clock.now`, as if a resumed run had never stopped."""
     step: int = 0
     reserve_s: float = 0.0
     """What must be left of the budget when the last step ends."""
@@ -33,7 +26,7 @@ class Schedule:
 
     @property
     def elapsed_s(self) -> float:
-        return time.monotonic() - self.started_at
+        return clock.now() - self.started_at
 
     @property
     def total_steps(self) -> int:

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from ultralytics.utils import LOGGER
 
-from yolo_uav.data.reading import read_split
+from yolo_uav.data.merging import Datasets
 from yolo_uav.data.scaling import Scaling
-from yolo_uav.data.spec import DataSpec, load_spec
-from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes, spread
+from yolo_uav.data.spec import DataSpec
+from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.errors import ArgumentError
 from yolo_uav.files import find_file
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.detector import Detector
+from yolo_uav.nn.families import build_network
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Vocabulary
@@ -25,6 +26,7 @@ from yolo_uav.text.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class TrainingData:
     spec: DataSpec
+    roots: str
     holdout: tuple[str, ...]
     train: list[Sample]
     val: list[Sample]
@@ -40,7 +42,8 @@ class TrainingData:
 
     @classmethod
     def for_args(cls, args: Any) -> "TrainingData":
-        spec = load_spec(args.data, args.root)
+        datasets = Datasets.load(args.data, args.root)
+        spec = datasets.spec
         holdout = held_out_classes(args.holdout or (), spec)
         wanted = find_classes(args.classes, spec.names, "classes") if args.classes else spec.names
         base = [name for name in spec.names if name not in holdout]
@@ -58,16 +61,8 @@ class TrainingData:
                 LOGGER.info(f"{split}: {len(kept)} images without {', '.join(holdout)} ({args.holdout_mode})")
             return as_single_class(kept) if args.single_cls else kept
 
-        train, val = (read_fraction(spec, split, args.fraction) for split in ("train", args.split))
-        return cls(spec, holdout, subset(train, "train"), subset(val, args.split), val, learnt)
-
-
-def read_fraction(spec: DataSpec, split: str, fraction: float | Sequence[float]) -> list[Sample]:
-    """Ultralytics' `fraction` is for the training split, or is a list for train, val and test."""
-    amounts = dict(
-        zip(("train", "val", "test"), fraction if isinstance(fraction, Sequence) else [fraction], strict=False)
-    )
-    return spread(read_split(spec, split), amounts.get(split) or 1.0)
+        train, val = (datasets.read(split, args.fraction) for split in ("train", args.split))
+        return cls(spec, datasets.roots, holdout, subset(train, "train"), subset(val, args.split), val, learnt)
 
 
 def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkpoint:
@@ -75,12 +70,14 @@ def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkp
     config, donor = model.network.config, model if model.trained_on and args.pretrained else None
     if isinstance(args.pretrained, str):
         donor = Checkpoint.load(find_file(args.pretrained, "cfg", "pretrained= checkpoint"))
+    if donor and donor.network.config.family != config.family:
+        raise ArgumentError(f"pretrained={args.pretrained} is of another family. Give it as model= to fine-tune it.")
     vocabulary = _vocabulary(model, data)
-    network = TextDETR(config, vocabulary)
+    network = build_network(config, vocabulary)
+    if args.pretrained and not (donor and _shapes(network.trunk).items() <= _shapes(donor.network.trunk).items()):
+        network.trunk.load_public_weights()
     if donor:
         _take_weights(network, donor.network, args.pretrained if donor is not model else args.model)
-    elif args.pretrained:
-        network.trunk.load_clip_weights(config.clip)
     if seen := [name for name in data.holdout if donor and donor.has_seen(name)]:
         LOGGER.warning(f"The starting weights were trained on {', '.join(seen)}, so val will not call those unseen.")
 
@@ -108,7 +105,11 @@ def _vocabulary(model: Checkpoint, data: TrainingData) -> Vocabulary:
     return Vocabulary.build(data.names, encoder and encode, data.spec.synonyms, parents, config.class_extension)
 
 
-def _take_weights(network: TextDETR, donor: TextDETR, origin: str | Path) -> None:
+def _shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {key: value.shape for key, value in module.state_dict().items()}
+
+
+def _take_weights(network: Detector, donor: Detector, origin: str | Path) -> None:
     """Copy the tensors that fit. A closed-set model has a row for each class, which goes with the class's name."""
     own, offered = network.state_dict(), donor.state_dict()
     for key in [key for key in offered if key.endswith("projection") and key in own]:

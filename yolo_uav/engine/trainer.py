@@ -17,8 +17,10 @@ from ultralytics.utils import DEFAULT_CFG, LOGGER, TQDM, YAML, colorstr
 from ultralytics.utils.metrics import DetMetrics
 from ultralytics.utils.torch_utils import EarlyStopping
 
+from yolo_uav import clock
 from yolo_uav.data.augment import Augmentation
-from yolo_uav.data.crops import CropKey, Crops, collate
+from yolo_uav.data.crops import CACHE_BYTES, CropKey, Crops, collate
+from yolo_uav.data.merging import portable_data
 from yolo_uav.data.scaling import round_up
 from yolo_uav.data.subsets import spread
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
@@ -27,13 +29,12 @@ from yolo_uav.engine.hardware import Hardware, cores
 from yolo_uav.engine.optimiser import Stepper, optimiser_name
 from yolo_uav.engine.plots import save_label_statistics, save_sheet
 from yolo_uav.engine.runtime import Runtime
-from yolo_uav.engine.schedule import Schedule, frozen_stages
+from yolo_uav.engine.schedule import Schedule
 from yolo_uav.engine.starting import TrainingData, first_checkpoint
 from yolo_uav.engine.validator import UAVValidator
 from yolo_uav.errors import ArgumentError, BadFileError
-from yolo_uav.files import portable_name
 from yolo_uav.inference.pipeline import MIN_TILE_PX
-from yolo_uav.nn.backbone import STAGES
+from yolo_uav.metrics.detection import coco_scores
 from yolo_uav.nn.targets import Targets
 
 CPU_BATCH, GPU_BATCH = 8, 16
@@ -63,7 +64,7 @@ class UAVTrainer(BaseTrainer):
         self.start = replace(model, training=None) if self.resumed else first_checkpoint(model, self.dataset, args)
         if self.start.network.vocabulary.names != self.dataset.names:
             raise ArgumentError(f"The classes of {args.data} have changed since this run began. Start a new run.")
-        args.data, args.root = portable_name(self.dataset.spec.yaml_path), args.root and str(self.dataset.spec.root)
+        args.data, args.root = portable_data(args.data), args.root and self.dataset.roots
         if args.batch < 1:
             args.batch = CPU_BATCH if self.hardware.is_cpu else GPU_BATCH
         args.workers = min(args.workers, cores())
@@ -126,14 +127,13 @@ class UAVTrainer(BaseTrainer):
         val_args.mode, val_args.gsd, val_args.holdout = "val", None, None
         self.validator = UAVValidator(val_args, Hardware.for_args(val_args), self.save_dir, self.callbacks)
         self.stopper, self.stop = EarlyStopping(args.patience), False
-        self.validation_s, self.saved_at = 0.0, time.monotonic()
+        self.validation_s, self.saved_at = 0.0, clock.now()
 
         if budget_s:
             self._fit_to_budget(budget_s)
         if args.freeze is None:
-            args.freeze = frozen_stages(self.schedule.total_steps) if args.pretrained else 0
-        frozen = list(range(min(args.freeze, STAGES))) if isinstance(args.freeze, int) else args.freeze
-        self.model.trunk.freeze(frozen, pretrained=bool(args.pretrained))
+            args.freeze = self._default_freeze(self.schedule.total_steps)
+        frozen = self._freeze(args.freeze)
         self.stepper = Stepper(self.model, args, self.hardware)
         self.optimizer, self.ema = self.stepper.optimizer, self.stepper.ema
         self.metrics = dict.fromkeys(DetMetrics().keys, 0.0)
@@ -150,9 +150,20 @@ class UAVTrainer(BaseTrainer):
             f"Scale: {self.start.scaling}, in crops of {self.crops.crop_px} px, {len(self.crops)} to an epoch\n"
             f"Hardware: {self.hardware}, batches of {self.batch_size}, {args.workers} loader workers\n"
             f"Plan: {'about ' * bool(budget_s)}{self.schedule.total_steps} steps ({self.schedule.total_epochs} epochs) "
-            f"of {args.optimizer} from lr0={args.lr0}, with {len(frozen)} of the trunk's {STAGES} stages frozen\n"
+            f"of {args.optimizer} from lr0={args.lr0}, "
+            f"with {frozen} of the trunk's {len(self.model.trunk.stages)} stages frozen\n"
             f"Logging results to {colorstr('bold', self.save_dir)}"
         )
+
+    def _default_freeze(self, planned_steps: int) -> int:
+        return self.model.frozen_stages(planned_steps) if self.args.pretrained else 0
+
+    def _freeze(self, freeze: int | list[int]) -> int:
+        """Freeze the trunk's first stages, or the listed ones, and return how many that is."""
+        stages = range(len(self.model.trunk.stages))
+        frozen = stages[:freeze] if isinstance(freeze, int) else set(stages) & set(freeze)
+        self.model.trunk.freeze(frozen, pretrained=bool(self.args.pretrained))
+        return len(frozen)
 
     def _crops(self) -> Crops:
         args, scaling, samples = self.args, self.start.scaling, self.dataset.train
@@ -160,31 +171,30 @@ class UAVTrainer(BaseTrainer):
         if not isinstance(args.tile, bool) and isinstance(args.tile, int):
             crop_px = round_up(max(args.tile * scaling.factor_for(samples[0].size_wh), MIN_TILE_PX), self.model.stride)
         augmentation = Augmentation(**{field.name: getattr(args, field.name) for field in fields(Augmentation)})
-        crops = Crops(samples, scaling, crop_px, augmentation, self.dataset.spec.parents, args.seed)
-        if args.cache:
-            crops.cache_bytes = psutil.virtual_memory().available // 2
-        crops.cache_bytes //= max(args.workers, 1)
-        return crops
+        all_bytes = psutil.virtual_memory().available // 2 if args.cache else CACHE_BYTES
+        each_bytes = max(all_bytes // max(args.workers, 1), CACHE_BYTES // 3)
+        parents, rare = self.dataset.spec.parents, self.model.config.rare_class_sampling
+        return Crops(samples, scaling, crop_px, augmentation, parents, args.seed, rare, each_bytes)
 
     def _fit_to_budget(self, budget_s: float) -> None:
         """Time a step and a validation image, then validate on as many images as the budget can afford."""
-        self.model.trunk.freeze(range(STAGES), pretrained=bool(self.args.pretrained))
+        self._freeze(self._default_freeze(planned_steps=0) if self.args.freeze is None else self.args.freeze)
         buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
         batch = collate([self.crops[CropKey(0, number)] for number in range(self.batch_size)])
         for _ in range(2):  # The first pass pays for warming up.
-            began = time.monotonic()
+            began = clock.now()
             self._losses(batch)[0].backward()
             self.model.zero_grad()
             self.hardware.wait()
-            self.schedule.seconds_per_step = time.monotonic() - began
+            self.schedule.seconds_per_step = clock.now() - began
         self.model.load_state_dict(buffers, strict=False)
 
         runtime, prompts = Runtime(self.model, self.validator.hardware), {name: name for name in self.dataset.names}
         trial = spread(self.val, 4)
         for samples in (trial[:1], trial):
-            began = time.monotonic()
-            self.validator.predict(runtime, self.start, samples, prompts, title=None)
-        image_s = (time.monotonic() - began) / len(trial)
+            began = clock.now()
+            coco_scores(samples, self.validator.predict(runtime, self.start, samples, prompts, title=None))
+        image_s = (clock.now() - began) / len(trial)
         affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
         if self.resumed:  # Epochs can be compared only on the same images.
             affordable = self.resumed["validation_images"]
@@ -216,7 +226,7 @@ class UAVTrainer(BaseTrainer):
         return iter(self.train_loader)
 
     def _train_epoch(self) -> None:
-        args, schedule, began = self.args, self.schedule, time.monotonic()
+        args, schedule, began = self.args, self.schedule, clock.now()
         self.epoch, done = divmod(schedule.step, schedule.steps_per_epoch)
         self.epochs = max(schedule.total_epochs, self.epoch + 1)
         self.run_callbacks("on_train_epoch_start")
@@ -244,18 +254,18 @@ class UAVTrainer(BaseTrainer):
             self.run_callbacks("on_train_batch_end")
             if self.stop:
                 break
-            if args.save and time.monotonic() - self.saved_at > SAVE_EVERY_S:
+            if args.save and clock.now() - self.saved_at > SAVE_EVERY_S:
                 self._save_last()
         if bar:
             bar.close()
         self.lr = {f"lr/pg{index}": group["lr"] for index, group in enumerate(self.optimizer.param_groups)}
         self.run_callbacks("on_train_epoch_end")
-        self.epoch_time = time.monotonic() - began
+        self.epoch_time = clock.now() - began
         self._end_epoch()
 
     def _end_epoch(self) -> None:
         """Validate, log and save. Under `time=`, validating and saving wait until they are within their share."""
-        args, began = self.args, time.monotonic()
+        args, began = self.args, clock.now()
         due = self.stop or not args.time or self.validation_s <= VALIDATION_SHARE * self.schedule.elapsed_s
         paths, logged = [], dict.fromkeys(self.metrics, math.nan)
         if self.stop or (args.val and due):
@@ -279,7 +289,7 @@ class UAVTrainer(BaseTrainer):
             self._save_last()
         if paths or (args.save and due):
             self.run_callbacks("on_model_save")
-        self.validation_s += time.monotonic() - began
+        self.validation_s += clock.now() - began
         self.run_callbacks("on_fit_epoch_end")
 
     def _checkpoint(self, training: dict[str, Any] | None = None) -> Checkpoint:
@@ -300,7 +310,7 @@ class UAVTrainer(BaseTrainer):
             "random_state": torch.get_rng_state(),
         }
         self._checkpoint(state).save(self.last)
-        self.saved_at, self.saved_step = time.monotonic(), self.schedule.step
+        self.saved_at, self.saved_step = clock.now(), self.schedule.step
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.stepper.load_state_dict(state)

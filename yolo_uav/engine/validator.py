@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER, TQDM, colorstr
 from ultralytics.utils.metrics import ConfusionMatrix
@@ -20,18 +19,18 @@ from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classe
 from yolo_uav.engine.callbacks import Callbacks
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
-from yolo_uav.engine.plots import SHEET_IMAGES, save_sheet
+from yolo_uav.engine.plots import SHEET_IMAGES, save_labelled_sheet, save_sheet
 from yolo_uav.engine.report import HEADER, UAVMetrics
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.inference.pipeline import Pipeline, Prepared
-from yolo_uav.metrics.detection import coco_scores
+from yolo_uav.metrics.detection import Rows, coco_scores
+from yolo_uav.metrics.protocols import PROTOCOLS, write_visdrone_results
 from yolo_uav.metrics.zero_shot import zero_shot_scores
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
 
 SHOWN_CONFIDENCE = 0.25
-Rows = NDArray[np.float32]
 
 
 class UAVValidator:
@@ -52,12 +51,14 @@ class UAVValidator:
         if self.args.single_cls:
             samples, prompts = as_single_class(samples), {name: name for name in checkpoint.network.vocabulary.names}
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
+        if spec.format in PROTOCOLS and len(prompts) == len(spec.names) and not self.args.single_cls:
+            self.metrics.official = PROTOCOLS[spec.format](samples, predictions)
         base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec)
         if novel:
             unseen = {spec.names[class_id]: prompts[spec.names[class_id]] for class_id in novel}
             holding = [s for s in keep_classes(samples, list(unseen), "background") if len(s.class_ids)]
             alone = coco_scores(holding, self.predict(runtime, checkpoint, holding, unseen, "ZSD"))
-            self.metrics.zero_shot = zero_shot_scores(self.scores, base, novel, alone)
+            self.metrics.zero_shot = zero_shot_scores(self.metrics.coco, base, novel, alone)
         LOGGER.info(self.metrics.table(by_class=self.args.verbose))
         LOGGER.info("Speed: " + ", ".join(f"{ms:.1f}ms {stage}" for stage, ms in self.speed.items()) + " per image")
         self._save(samples, predictions)
@@ -78,8 +79,7 @@ class UAVValidator:
             )
         self._run_callbacks("on_val_start")
         predictions = self.predict(runtime, checkpoint, samples, prompts, HEADER, announce)
-        self.scores = coco_scores(samples, predictions)
-        self.metrics = UAVMetrics(self.scores, samples)
+        self.metrics = UAVMetrics(samples, predictions)
         self.names, self.metrics.speed, self.metrics.save_dir = self.metrics.names, dict(self.speed), self.save_dir
         self._run_callbacks("on_val_end")
         return predictions
@@ -99,7 +99,9 @@ class UAVValidator:
         if not asked:
             return [np.zeros((0, 6), np.float32)] * len(samples)
         class_ids = np.array([0 if self.args.single_cls else samples[0].names.index(name) for name in asked])
-        pipeline = runtime.pipeline(runtime.resolve(list(asked.values())), checkpoint.scaling, self.args)
+        # As in `predict`, a trained class finds its children only if the user prompts with it.
+        resolved = runtime.resolve(list(asked.values()), children=bool(self.args.prompts))
+        pipeline = runtime.pipeline(resolved, checkpoint.scaling, self.args)
         if announce:
             LOGGER.info(f"Validating in {self.hardware}: {pipeline}")
         predictions, seconds, clock = [], np.zeros(3), time.perf_counter()
@@ -154,11 +156,13 @@ class UAVValidator:
         return base, [class_id for class_id in named if class_id not in base]
 
     def _save(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
-        if not (self.args.plots or self.args.save_json or self.args.save_txt):
+        if not (self.args.plots or self.args.save_json or self.args.save_txt or self.args.save_visdrone):
             return
         self.save_dir.mkdir(parents=True, exist_ok=True)
         if self.args.save_json:
             (self.save_dir / "predictions.json").write_text(json.dumps(_coco_results(samples, predictions)))
+        if self.args.save_visdrone:
+            write_visdrone_results(self.save_dir / "visdrone", samples, predictions)
         if self.args.save_txt:
             for sample, rows in zip(samples, predictions, strict=True):
                 path = self.save_dir / "labels" / f"{sample.path.stem}.txt"
@@ -178,12 +182,12 @@ class UAVValidator:
         for normalize in (True, False):
             self.confusion_matrix.plot(normalize, self.save_dir, self._on_plot)
         shown = spread(range(len(samples)), SHEET_IMAGES)
-        images = [read_image(samples[i].path) for i in shown]
-        labels = [np.column_stack([samples[i].boxes_xyxy, samples[i].class_ids]) for i in shown]
         found = [predictions[i][predictions[i][:, 4] > SHOWN_CONFIDENCE] for i in shown]
-        for name, boxes in (("val_batch0_labels.jpg", labels), ("val_batch0_pred.jpg", found)):
-            save_sheet(self.save_dir / name, images, boxes, samples[0].names)
-            self._on_plot(self.save_dir / name)
+        paths = self.save_dir / "val_batch0_labels.jpg", self.save_dir / "val_batch0_pred.jpg"
+        save_labelled_sheet(paths[0], [samples[i] for i in shown])
+        save_sheet(paths[1], (read_image(samples[i].path) for i in shown), found, samples[0].names)
+        for path in paths:
+            self._on_plot(path)
 
     def _on_plot(self, path: Path, data: Any = None) -> None:
         self.plots[path] = {"data": data, "timestamp": time.time()}

@@ -5,6 +5,7 @@ Shapes: T IoU thresholds from 0.5 to 0.95, R recall steps from 0 to 1, C classes
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import hotcoco
 import numpy as np
@@ -13,15 +14,16 @@ from numpy.typing import NDArray
 from yolo_uav.records import EVERY_CLASS, Sample
 
 SIZES = ("small", "medium", "large")
+ANY_SIZE = {"area_rng": [[0, 1e18]], "area_rng_lbl": ["all"]}
 RECALL_BOXES = 100
+Rows = NDArray[np.float32]
+"""One image's predictions: x1, y1, x2, y2, confidence, class."""
 
 
 @dataclass(frozen=True, eq=False)
 class CocoScores:
     precision: NDArray[np.float64]
     """(T, R, C)"""
-    confidence: NDArray[np.float64]
-    """(R, C): the score at which each recall is reached at IoU 0.5, or 0 if it never is."""
     ap_by_size: dict[str, float]
     recall50: NDArray[np.float64]
     """(C,) at IoU 0.5, with `RECALL_BOXES` boxes for each class and image."""
@@ -32,12 +34,54 @@ class CocoScores:
         return self.precision.mean(axis=1)
 
 
-def coco_scores(samples: Sequence[Sample], predictions: Sequence[NDArray[np.float32]]) -> CocoScores:
+def coco_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> CocoScores:
     """Score each image's rows of (x1, y1, x2, y2, confidence, class). All count, however many there are.
 
     Ignored regions are COCO's crowds: a box that matches no object and lies in one is neither right nor wrong.
     """
-    class_count = len(samples[0].names)
+    tables = _evaluate(samples, predictions, max_dets=[RECALL_BOXES, _no_cap(predictions)]).eval or {}
+    precision, recall = (np.where(tables[key] < 0, np.nan, tables[key]) for key in ("precision", "recall"))
+    by_size = {size: mean(precision[..., index, -1]) for index, size in enumerate(SIZES, start=1)}
+    return CocoScores(precision[..., 0, -1], by_size, recall[0, :, 0, 0])
+
+
+def hits(samples: Sequence[Sample], predictions: Sequence[Rows]) -> NDArray[np.float64]:
+    """Rows of (whether it found an object at IoU 0.5, confidence, class), for each prediction that is not ignored."""
+    evaluation = _evaluate(samples, predictions, iou_thrs=[0.5], max_dets=[_no_cap(predictions)], **ANY_SIZE)
+    rows = [np.zeros((0, 3))]
+    for cell in filter(None, evaluation.eval_imgs):
+        if count := len(cell["dtScores"]):
+            found = np.column_stack(
+                [np.array(cell["dtMatches"][0]) > 0, cell["dtScores"], [cell["category_id"]] * count]
+            )
+            rows.append(found[np.logical_not(cell["dtIgnore"][0])])
+    return np.concatenate(rows)
+
+
+def all_point_ap(
+    samples: Sequence[Sample], predictions: Sequence[Rows], thresholds: list[float]
+) -> NDArray[np.float64]:
+    """(len(thresholds), C): the exact area under the precision envelope, as in Pascal VOC from 2010 on.
+
+    Recall rises in steps of 1 / objects, so that area is the mean of the envelope at the middle of each step.
+    """
+    counts = np.bincount(np.concatenate([sample.class_ids for sample in samples]), minlength=len(samples[0].names))
+    middles = [(np.arange(count) + 0.5) / max(count, 1) for count in counts]
+    recalls = np.unique(np.concatenate(middles))
+    settings = {"iou_thrs": thresholds, "rec_thrs": recalls.tolist(), "max_dets": [_no_cap(predictions)]}
+    precision = (_evaluate(samples, predictions, **settings, **ANY_SIZE).eval or {})["precision"]
+    ap = np.full((len(thresholds), len(counts)), np.nan)
+    for class_id in counts.nonzero()[0]:
+        ap[:, class_id] = precision[..., class_id, 0, 0][:, recalls.searchsorted(middles[class_id])].mean(axis=1)
+    return ap
+
+
+def _no_cap(predictions: Sequence[Rows]) -> int:
+    return max(RECALL_BOXES + 1, *map(len, predictions))
+
+
+def _evaluate(samples: Sequence[Sample], predictions: Sequence[Rows], **settings: Any) -> hotcoco.COCOeval:
+    """COCO's evaluation, with `settings` in place of its parameters."""
     truth = np.concatenate([_truth_rows(image, sample) for image, sample in enumerate(samples)])
     dataset = hotcoco.COCO.from_arrays(
         [{"id": image, "width": s.size_wh[0], "height": s.size_wh[1]} for image, s in enumerate(samples)],
@@ -52,14 +96,11 @@ def coco_scores(samples: Sequence[Sample], predictions: Sequence[NDArray[np.floa
     evaluation = hotcoco.COCOeval(
         dataset, dataset.load_res(np.column_stack([images, _xywh(rows[:, :4]), rows[:, 4:]])), "bbox"
     )
-    evaluation.params.cat_ids = list(range(class_count))
-    evaluation.params.max_dets = [RECALL_BOXES, max(RECALL_BOXES + 1, *map(len, predictions))]
+    for name, value in {"cat_ids": list(range(len(samples[0].names))), **settings}.items():
+        setattr(evaluation.params, name, value)
     evaluation.evaluate()
     evaluation.accumulate()
-    tables = evaluation.eval or {}
-    precision, recall = (np.where(tables[key] < 0, np.nan, tables[key]) for key in ("precision", "recall"))
-    by_size = {size: mean(precision[..., index, -1]) for index, size in enumerate(SIZES, start=1)}
-    return CocoScores(precision[..., 0, -1], tables["scores"][0, :, :, 0, -1].clip(min=0), by_size, recall[0, :, 0, 0])
+    return evaluation
 
 
 def mean(values: NDArray[np.float64]) -> float:

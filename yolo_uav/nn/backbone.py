@@ -1,52 +1,55 @@
-"""CLIP's ResNet as a detection trunk: no attention pool, and the last three stages as outputs (UAV-OVD 3.1)."""
+"""Pretrained ResNets as detection trunks: CLIP's without its attention pool (UAV-OVD 3.1), and ImageNet's."""
 
 from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
+from torchvision.models import get_model
 
 from yolo_uav.errors import BadFileError
+from yolo_uav.hub import fetch
 from yolo_uav.nn.layers import ConvNorm
 from yolo_uav.text.clip import load_clip
 
-STRIDES = (8, 16, 32)
-STAGES = 5
-"""The stem and four residual stages, which `freeze=` numbers 0 to 4."""
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-class ClipTrunk(nn.Module):
-    """Takes RGB in [0, 1] and normalises it as CLIP does."""
+class Trunk(nn.Module):
+    """Takes RGB in [0, 1], normalises it as its weights expect, and returns a map for each of `strides`.
 
+    Stage 0 is the stem, and stage n has stride 2 ** (n + 1). `freeze=` counts them so.
+    """
+
+    keeps_knowledge: bool
+    """Whether its public weights know more than detection can teach, and so are changed gently if at all."""
     mean: Tensor
     std: Tensor
 
-    def __init__(self, blocks: Sequence[int], width: int) -> None:
-        from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD
-        from open_clip.modified_resnet import ModifiedResNet
-
+    def __init__(
+        self, stages: nn.ModuleList, strides: Sequence[int], mean: Sequence[float], std: Sequence[float]
+    ) -> None:
         super().__init__()
-        self.stages = _stages_of(ModifiedResNet(list(blocks), output_dim=1, heads=1, width=width))
-        self.channels = tuple(width * factor for factor in (8, 16, 32))
-        self.learns_statistics = True
-        self.register_buffer("mean", torch.tensor(OPENAI_DATASET_MEAN).view(1, 3, 1, 1))
-        self.register_buffer("std", torch.tensor(OPENAI_DATASET_STD).view(1, 3, 1, 1))
+        self.stages, self.learns_statistics = stages, True
+        self.outputs = [stride.bit_length() - 2 for stride in strides]
+        self.channels = tuple(_norms(stages[index])[-1].num_features for index in self.outputs)
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
-    def load_clip_weights(self, source: str) -> None:
-        try:
-            self.stages.load_state_dict(_stages_of(deepcopy(load_clip(source)[0].visual)).state_dict())
-        except (AttributeError, RuntimeError):
-            raise BadFileError(f"clip: '{source}' is no ResNet of this `trunk_blocks` and `trunk_width`.") from None
+    def load_public_weights(self) -> None:
+        raise NotImplementedError
 
     def freeze(self, stages: Collection[int], pretrained: bool) -> None:
-        """Stop `stages` from training. A pretrained trunk keeps all its batch norms as they are, as in DETR."""
-        self.learns_statistics = not pretrained
+        """Stop `stages` from training. A trunk that keeps its knowledge keeps all its batch norms too, as in DETR."""
+        self.learns_statistics = not (pretrained and self.keeps_knowledge)
         for index, stage in enumerate(self.stages):
             stage.requires_grad_(index not in stages)
-        for module in self.modules():
-            if pretrained and isinstance(module, nn.BatchNorm2d):
-                module.requires_grad_(False)
+        if not self.learns_statistics:
+            for norm in _norms(self):
+                norm.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -55,23 +58,78 @@ class ClipTrunk(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        maps = [(images - self.mean) / self.std]
-        for stage in self.stages:
-            maps = [*maps[-2:], stage(maps[-1])]
+        x, maps = (images - self.mean) / self.std, []
+        for index, stage in enumerate(self.stages):
+            x = stage(x)
+            if index in self.outputs:
+                maps.append(x)
         return maps
 
 
-def _stages_of(resnet: Any) -> nn.ModuleList:
-    """Take open_clip's `ModifiedResNet` apart, joining each convolution to its norm."""
-    stem: list[nn.Module] = []
-    for n in "123":
-        stem += [ConvNorm(getattr(resnet, f"conv{n}"), getattr(resnet, f"bn{n}")), nn.ReLU(inplace=True)]
+class ClipTrunk(Trunk):
+    keeps_knowledge = True
+
+    def __init__(self, clip: str, blocks: Sequence[int], width: int, strides: Sequence[int]) -> None:
+        from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD
+        from open_clip.modified_resnet import ModifiedResNet
+
+        resnet = ModifiedResNet(list(blocks), output_dim=1, heads=1, width=width)
+        super().__init__(_stages_of(resnet, resnet.avgpool), strides, OPENAI_DATASET_MEAN, OPENAI_DATASET_STD)
+        self.clip = clip
+
+    def load_public_weights(self) -> None:
+        resnet = deepcopy(load_clip(self.clip)[0].visual)
+        try:
+            self.stages.load_state_dict(_stages_of(resnet, resnet.avgpool).state_dict())
+        except (AttributeError, RuntimeError):
+            raise BadFileError(f"clip: '{self.clip}' is no ResNet of this `trunk_blocks` and `trunk_width`.") from None
+
+
+class ImageNetTrunk(Trunk):
+    """torchvision's ResNet, cut off after the last of `strides`. timm's weights have the same keys."""
+
+    keeps_knowledge = False
+
+    def __init__(self, name: str, weights: str, strides: Sequence[int]) -> None:
+        resnet = get_model(name)
+        stages = _stages_of(resnet, resnet.maxpool)[: strides[-1].bit_length() - 1]
+        super().__init__(nn.ModuleList(stages), strides, IMAGENET_MEAN, IMAGENET_STD)
+        self.name, self.weights = name, weights
+
+    def load_public_weights(self) -> None:
+        resnet = get_model(self.name)
+        path = self.weights if self.weights.endswith(".safetensors") else fetch(self.weights, "model.safetensors")
+        try:
+            resnet.load_state_dict(load_file(path))
+        except (SafetensorError, RuntimeError, OSError):
+            raise BadFileError(f"trunk_weights: '{self.weights}' are no safetensors of a {self.name}.") from None
+        self.stages.load_state_dict(_stages_of(resnet, resnet.maxpool).state_dict(), strict=False)
+
+
+def _norms(module: nn.Module) -> list[nn.BatchNorm2d]:
+    return [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
+
+
+def _stages_of(resnet: Any, pool: nn.Module) -> nn.ModuleList:
+    """Split a ResNet into its stem, which ends in `pool`, and four stages, joining each convolution to its norm."""
     stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4]
     for block in (block for stage in stages for block in stage):
-        for n in "123":
-            setattr(block, f"conv{n}", ConvNorm(getattr(block, f"conv{n}"), getattr(block, f"bn{n}")))
-            setattr(block, f"bn{n}", nn.Identity())
+        _join_norms(block)
         if block.downsample is not None:
-            pool, conv, norm = block.downsample
-            block.downsample = nn.Sequential(pool if block.stride > 1 else nn.Identity(), ConvNorm(conv, norm))
-    return nn.ModuleList([nn.Sequential(*stem, resnet.avgpool), *stages])
+            *pooling, conv, norm = block.downsample
+            pooling = [layer if block.stride > 1 else nn.Identity() for layer in pooling]
+            block.downsample = nn.Sequential(*pooling, ConvNorm(conv, norm))
+    stem = [layer for joined in _join_norms(resnet) for layer in (joined, nn.ReLU(inplace=True))]
+    return nn.ModuleList([nn.Sequential(*stem, pool), *stages])
+
+
+def _join_norms(module: nn.Module) -> list[nn.Module]:
+    joined: dict[str, nn.Module] = {
+        n: ConvNorm(getattr(module, f"conv{n}"), getattr(module, f"bn{n}"))
+        for n in "123"
+        if hasattr(module, f"conv{n}")
+    }
+    for n, layer in joined.items():
+        setattr(module, f"conv{n}", layer)
+        setattr(module, f"bn{n}", nn.Identity())
+    return list(joined.values())

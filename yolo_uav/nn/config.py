@@ -1,9 +1,9 @@
-"""A model YAML as a checked record. `cfg/uav-ovd.yaml` explains each key."""
+"""A model YAML as a checked record. `cfg/uav-ovd.yaml` and `cfg/uav-yolo.yaml` explain each key."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -11,32 +11,27 @@ from yolo_uav.errors import BadFileError, suggest
 from yolo_uav.files import find_file, read_yaml
 from yolo_uav.text.clip import TextEncoder
 
-LOSS_TERMS = ("cls", "iou", "l1", "wasserstein", "dense")
+LOSS_TERMS = ("cls", "iou", "l1", "wasserstein")
+RESNETS = ("resnet18", "resnet34", "resnet50")
+Rules = list[tuple[bool, str]]
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    alignment: bool
-    fusion: bool
-    class_extension: bool
+    """The keys that every family has."""
+
+    family: str
     text: bool
+    alignment: bool
+    class_extension: bool
     clip: str
     templates: tuple[str, ...]
     generic_words: tuple[str, ...]
     prompt_slots: int
-    trunk_blocks: tuple[int, ...]
-    trunk_width: int
     width: int
-    heads: int
-    feedforward: int
-    encoder_expansion: float
-    encoder_depth: int
-    decoder_schedule: tuple[int, ...]
-    points: int
-    queries: int
-    new_word_queries: int
-    denoising_queries: int
     tile_px: int
+    iou: float
+    rare_class_sampling: float
     loss_weights: dict[str, float]
     train: dict[str, Any]
 
@@ -49,40 +44,95 @@ class ModelConfig:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], origin: Path) -> ModelConfig:
         """Check plain data that came from the file `origin`."""
-        types = get_type_hints(cls)
         if {"backbone", "head"} <= values.keys():
-            raise BadFileError(f"{origin} is a stock Ultralytics model, which `yolo` runs. Use model=uav-ovd.yaml.")
+            raise BadFileError(f"{origin} is a stock Ultralytics model, which `yolo` runs. Use model=uav-yolo-n.yaml.")
+        kind = FAMILIES.get(str(values.get("family")))
+        if kind is None:
+            raise BadFileError(f"{origin} is no model YAML. Start one with `extends: uav-ovd.yaml`, or another model.")
+        types = get_type_hints(kind)
         for key, value in values.items():
             if key not in types:
-                hint = suggest(str(key), types) or " See uav-ovd.yaml for the keys."
-                raise BadFileError(f"{origin}: '{key}' is not a key of a model YAML.{hint}")
+                hint = suggest(str(key), types) or f" Its keys are {', '.join(types)}."
+                raise BadFileError(f"{origin}: '{key}' is not a key of this model.{hint}")
             if not _is_a(value, types[key]):
-                raise BadFileError(f"{origin}: `{key}: {value}` is invalid. See uav-ovd.yaml for what it takes.")
-        if missing := [field.name for field in fields(cls) if field.name not in values]:
-            raise BadFileError(f"{origin} does not set `{missing[0]}`. Start the file with `extends: uav-ovd.yaml`.")
+                raise BadFileError(f"{origin}: `{key}: {value}` is invalid. See the shipped YAML for what it takes.")
+        if missing := [key for key in types if key not in values]:
+            raise BadFileError(f"{origin} does not set `{missing[0]}`. Add it, or `extends:` with a shipped model.")
         checked: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
-        config = cls(**checked)
-        for holds, rule in config._rules():
+        config = kind(**checked)
+        for holds, rule in config.rules():
             if not holds:
                 raise BadFileError(f"{origin}: {rule}.")
         return config
 
-    def _rules(self) -> list[tuple[bool, str]]:
-        sizes = (self.width, self.heads, self.trunk_width, self.points, self.queries, self.new_word_queries)
-        uses_text = self.alignment or self.fusion or self.class_extension
+    def rules(self) -> Rules:
+        """What must hold, and what to say if it does not."""
         return [
-            (min(sizes) > 0 and self.tile_px >= 64, "sizes and counts must be positive, and `tile_px` at least 64"),
-            (self.width % max(4, 4 * self.heads) == 0, "`width` must be a multiple of four times `heads`"),
-            (len(self.trunk_blocks) == 4, "`trunk_blocks` must list four stages"),
-            (len(self.decoder_schedule) == 3 and any(self.decoder_schedule), "`decoder_schedule` needs three counts"),
-            (self.text or not uses_text, "`alignment`, `fusion` and `class_extension` need `text: true`"),
+            (self.width > 4 and self.tile_px >= 64, "`width` must be over 4, and `tile_px` at least 64"),
+            (self.text or not (self.alignment or self.class_extension), "`alignment` and `class_extension` need text"),
             (bool(self.templates) and all("{}" in t for t in self.templates), "each template needs {} for the name"),
-            (set(self.loss_weights) == set(LOSS_TERMS), f"`loss_weights` takes {', '.join(LOSS_TERMS)}"),
         ]
+
+    def _weighs(self, *terms: str) -> tuple[bool, str]:
+        return set(self.loss_weights) == set(terms), f"`loss_weights` takes {', '.join(terms)}"
 
     @property
     def text_encoder(self) -> TextEncoder | None:
         return TextEncoder(self.clip, self.templates, self.generic_words) if self.text else None
+
+
+@dataclass(frozen=True)
+class DetrConfig(ModelConfig):
+    fusion: bool
+    trunk_blocks: tuple[int, ...]
+    trunk_width: int
+    heads: int
+    feedforward: int
+    encoder_expansion: float
+    encoder_depth: int
+    decoder_schedule: tuple[int, ...]
+    points: int
+    queries: int
+    new_word_queries: int
+    denoising_queries: int
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return (8, 16, 32)
+
+    def rules(self) -> Rules:
+        sizes = (self.heads, self.trunk_width, self.points, self.queries, self.new_word_queries)
+        return [
+            *super().rules(),
+            (min(sizes) > 0, "sizes and counts must be positive"),
+            (self.width % max(4, 4 * self.heads) == 0, "`width` must be a multiple of four times `heads`"),
+            (len(self.trunk_blocks) == 4, "`trunk_blocks` must list four stages"),
+            (len(self.decoder_schedule) == 3 and any(self.decoder_schedule), "`decoder_schedule` needs three counts"),
+            (self.text or not self.fusion, "`fusion` needs text"),
+            self._weighs(*LOSS_TERMS, "dense"),
+        ]
+
+
+@dataclass(frozen=True)
+class YoloConfig(ModelConfig):
+    trunk: str
+    trunk_weights: str
+    trunk_stride: int
+    strides: tuple[int, ...]
+    depth: int
+
+    def rules(self) -> Rules:
+        levels = ((4, 8, 16), (4, 8, 16, 32), (8, 16), (8, 16, 32))
+        return [
+            *super().rules(),
+            (self.trunk in RESNETS, f"`trunk` must be one of {', '.join(RESNETS)}"),
+            (self.strides in levels, "`strides` must double from 4 or 8 up to 16 or 32"),
+            (self.trunk_stride in self.strides, "`trunk_stride` must be one of `strides`"),
+            self._weighs(*LOSS_TERMS),
+        ]
+
+
+FAMILIES: dict[str, type[ModelConfig]] = {"detr": DetrConfig, "yolo": YoloConfig}
 
 
 def _with_bases(path: Path, seen: tuple[Path, ...]) -> dict[str, Any]:

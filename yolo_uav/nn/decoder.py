@@ -14,9 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from yolo_uav.nn.backbone import STRIDES
 from yolo_uav.nn.boxes import refine
-from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.config import DetrConfig
 from yolo_uav.nn.heads import box_head
 from yolo_uav.nn.layers import Attention, mlp, tokens_of
 
@@ -68,7 +67,7 @@ class DeformableAttention(nn.Module):
 class DecoderLayer(nn.Module):
     """Self-attention, attention to the text (eq. 11), attention to the image (eq. 12), and a feed-forward step."""
 
-    def __init__(self, config: ModelConfig, levels: tuple[int, ...]) -> None:
+    def __init__(self, config: DetrConfig, levels: tuple[int, ...]) -> None:
         super().__init__()
         width = config.width
         self.levels = levels
@@ -96,7 +95,7 @@ class FusionDecoder(nn.Module):
 
     slopes: Tensor
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: DetrConfig) -> None:
         super().__init__()
         schedule = [
             level for level, count in zip((2, 1, 0), config.decoder_schedule, strict=True) for _ in range(count)
@@ -104,7 +103,7 @@ class FusionDecoder(nn.Module):
         self.layers = nn.ModuleList(
             DecoderLayer(config, (level,) if config.fusion else (0, 1, 2)) for level in schedule
         )
-        self.enhancers = nn.ModuleList(Attention(config.width, config.heads) for _ in STRIDES if config.fusion)
+        self.enhancers = nn.ModuleList(Attention(config.width, config.heads) for _ in config.strides if config.fusion)
         self.size_embedding = mlp(2, config.width, config.width)
         self.register_buffer("slopes", torch.logspace(-1, 3, config.heads, base=2).view(-1, 1, 1))
 

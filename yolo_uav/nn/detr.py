@@ -1,40 +1,34 @@
 """UAV-OVD as a whole (section 3): trunk, hybrid encoder, queries chosen by similarity to the text, and decoder.
 
 The paper decodes all prompts together, so that each changes the others' scores. Here the trained classes are always
-decoded together, whichever of them were asked for, and each new word is decoded beside them in a group of its own.
-A prompt's result therefore never depends on the other prompts.
+decoded together, and each new word is decoded beside them in a group of its own.
 
-Shapes: B images, A cells of the three maps, K queries, C trained classes, G new words, E text width, W width.
+Shapes are those of `detector`.
 """
 
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from yolo_uav.nn.backbone import STRIDES, ClipTrunk
+from yolo_uav.nn.backbone import ClipTrunk
 from yolo_uav.nn.boxes import refine, to_xyxy
-from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.config import DetrConfig
 from yolo_uav.nn.decoder import FusionDecoder
 from yolo_uav.nn.denoising import make_denoising
+from yolo_uav.nn.detector import Detector, anchors_of, best_cells
 from yolo_uav.nn.encoder import HybridEncoder
 from yolo_uav.nn.heads import LinearHead, box_head, score_head
 from yolo_uav.nn.layers import tokens_of
-from yolo_uav.nn.losses import assigned_losses, hungarian, one_to_many
+from yolo_uav.nn.losses import assigned_losses, dense_losses, hungarian, varifocal
 from yolo_uav.nn.targets import Targets
-from yolo_uav.records import Detections
-from yolo_uav.text.vocabulary import Prompts, Vocabulary, sample_classes
+from yolo_uav.text.vocabulary import Vocabulary
 
-ANCHOR_STRIDES = 4
-"""A cell's first guess is a square this many strides wide."""
 MIN_QUERY_SHARE = 0.2
 """A training crop gets queries in proportion to its share of a tile's area, but no fewer than this share."""
 NEW_WORDS_AT_ONCE = 8
-CLASSES_PER_QUERY = 2
-"""Of all pairs of a query and a trained class, prompted or not, only the best this many times the queries score."""
-Found = tuple[Tensor, Tensor, Tensor, Tensor]
-"""The first four fields of `Detections`, for a batch."""
+FROZEN_UP_TO_STEPS = ((10_000, 5), (40_000, 3))
+"""A short run leaves CLIP's trunk as it is, which makes its steps much cheaper."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +44,13 @@ class Encoded:
     size_wh: tuple[int, int]
 
 
-class TextDETR(nn.Module):
-    """Takes (B, 3, height, width) RGB in [0, 1], with sides that are multiples of `stride`."""
+class TextDETR(Detector):
+    config: DetrConfig
 
-    stride = STRIDES[-1]
-
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
-        super().__init__()
-        self.config, self.vocabulary = config, vocabulary
+    def __init__(self, config: DetrConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
         width, text_width = config.width, vocabulary.name_embeddings.shape[1]
-        self.trunk = ClipTrunk(config.trunk_blocks, config.trunk_width)
+        self.trunk = ClipTrunk(config.clip, config.trunk_blocks, config.trunk_width, config.strides)
         self.encoder = HybridEncoder(self.trunk.channels, config)
         self.cell_embedding = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
         self.cell_boxes = box_head(width)
@@ -70,34 +61,27 @@ class TextDETR(nn.Module):
         self.decoder = FusionDecoder(config)
         self.scores = score_head(config, text_width)
 
-    @property
-    def names(self) -> dict[int, str]:
-        return dict(enumerate(self.vocabulary.names))
+    def frozen_stages(self, planned_steps: int) -> int:
+        return next((stages for limit, stages in FROZEN_UP_TO_STEPS if planned_steps < limit), 1)
 
     def encode(self, images: Tensor) -> Encoded:
         maps = self.encoder(self.trunk(images))
         cells = self.cell_embedding(torch.cat([tokens_of(x) for x in maps], dim=1))
-        anchors = []
-        for stride, x in zip(STRIDES, maps, strict=True):
-            centres_yx = torch.cartesian_prod(*(torch.arange(n, device=x.device) + 0.5 for n in x.shape[2:]))
-            anchors.append(F.pad(centres_yx.flip(1), (0, 2), value=ANCHOR_STRIDES) * stride)
-        return Encoded(maps, cells, torch.cat(anchors), self.decoder.values(maps), (images.shape[3], images.shape[2]))
+        anchors = anchors_of(maps, self.config.strides)
+        return Encoded(maps, cells, anchors, self.decoder.values(maps), (images.shape[3], images.shape[2]))
 
     def _select(self, encoded: Encoded, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The `count` best cells for each row of `similarity` (B, G, A), as queries and boxes (B * G, K, ...)."""
-        chosen = similarity.topk(min(count, similarity.shape[-1])).indices
-        image = torch.arange(len(chosen), device=chosen.device)[:, None, None]
-        queries = encoded.cells[image, chosen].flatten(0, 1)
-        return queries, refine(encoded.anchors_cxcywh[chosen.flatten(0, 1)], self.cell_boxes(queries))
+        queries, anchors = (
+            x.flatten(0, 1) for x in best_cells(encoded.cells, encoded.anchors_cxcywh, similarity, count)
+        )
+        return queries, refine(anchors, self.cell_boxes(queries))
 
     def _words(self, text: Tensor) -> Tensor:
         return self.text_norm(text @ self.text_projection)
 
-    def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
-        """Return the weighted loss terms of a training batch."""
+    def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
         config, side_px = self.config, max(images.shape[2:])
-        slot_classes = sample_classes(targets.present, config.prompt_slots)
-        text, targets = self.vocabulary.draw(slot_classes), targets.in_slots(slot_classes)
         share = min(max(images.shape[2] * images.shape[3] / config.tile_px**2, MIN_QUERY_SHARE), 1)
         query_count = min(max(round(config.queries * share), 2 * targets.class_ids.shape[1]), config.queries)
 
@@ -126,38 +110,17 @@ class TextDETR(nn.Module):
             denoised = assigned_losses(logits[:, :, :noisy], boxes[:, :, :noisy], restored, targets, side_px)
         losses = {name: config.loss_weights[name] * (matched[name] + denoised[name]) for name in matched}
         if self.dense_scores is not None:
-            dense_logits = self.dense_scores.similarity(encoded.cells, text).float() + self.dense_scores.bias
+            dense_logits = self.dense_scores.rough_logits(encoded.cells, text)
             losses["dense"] = self._dense_loss(encoded, dense_logits, targets, side_px)
         return losses
 
     def _dense_loss(self, encoded: Encoded, logits: Tensor, targets: Targets, side_px: int) -> Tensor:
-        """Equation 6 on every cell, with several cells to an object (as in RT-DETRv3). Not in the paper.
-
-        It weighs as much as all the decoder's layers together.
-        """
+        """A one-to-many loss as in RT-DETRv3, which the paper lacks. It weighs as much as all decoder layers."""
         boxes = refine(encoded.anchors_cxcywh, self.cell_boxes(encoded.cells))
-        with torch.autocast(boxes.device.type, enabled=False):
-            assigned = one_to_many(logits, boxes, encoded.anchors_cxcywh[:, :2], targets)
-            terms = assigned_losses(logits[None], boxes[None], assigned[None], targets, side_px)
+        terms = dense_losses(logits, boxes, encoded.anchors_cxcywh, targets, side_px, self.config.strides, varifocal)
         weights = self.config.loss_weights
         total = torch.stack([weights[name] * term for name, term in terms.items()]).sum()
         return weights["dense"] * len(self.decoder.layers) * total
-
-    def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False) -> list[Detections]:
-        """Return each image's candidates. A new word scores only the boxes that were decoded for it."""
-        encoded = self.encode(images)
-        trained = self.vocabulary.embeddings.to(images.device)
-        guides = self._guides(encoded, trained)
-        parts = []
-        if any(prompts.classes):
-            parts.append(self._find_trained(encoded, trained, guides, prompts))
-        if len(prompts.new_embeddings):
-            parts.append(self._find_new(encoded, trained, guides, prompts))
-        boxes, scores, objectness, regions = (torch.cat(x, dim=1) for x in zip(*parts, strict=True))
-        return [
-            Detections(boxes[i], scores[i], objectness[i], regions[i].float() if embeddings else None)
-            for i in range(len(images))
-        ]
 
     def _guides(self, encoded: Encoded, text: Tensor) -> Tensor:
         return self.decoder.enhance(self._words(text).expand(len(encoded.cells), -1, -1), encoded.maps)
@@ -168,29 +131,17 @@ class TextDETR(nn.Module):
         regions, boxes = (x.unflatten(0, similarity.shape[:2]) for x in last)
         return regions, to_xyxy(boxes)
 
-    def _find_trained(self, encoded: Encoded, trained: Tensor, guides: Tensor, prompts: Prompts) -> Found:
+    def propose(self, encoded: Encoded, trained: Tensor) -> tuple[Tensor, Tensor]:
         similarity = self.cell_scores.similarity(encoded.cells, trained).amax(-1)
-        regions, boxes = (x[:, 0] for x in self._decode(encoded, similarity[:, None], guides, self.config.queries))
-        scores = self.scores(regions, trained).sigmoid()
-        best = scores.flatten(1).topk(min(CLASSES_PER_QUERY, len(trained)) * scores.shape[1]).values
-        kept, zeros = scores * (scores >= best[:, -1:, None]), scores.new_zeros(scores.shape[:2])
-        columns = [kept[..., list(found)].amax(-1) if found else zeros for found in prompts.classes]
-        return boxes, torch.stack(columns, dim=-1), scores.amax(-1), regions
+        regions, boxes = self._decode(encoded, similarity[:, None], self._guides(encoded, trained), self.config.queries)
+        return regions[:, 0], boxes[:, 0]
 
-    def _find_new(self, encoded: Encoded, trained: Tensor, guides: Tensor, prompts: Prompts) -> Found:
-        new = prompts.new_embeddings.to(trained.device)
+    def propose_new(self, encoded: Encoded, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
         similarity = self.cell_scores.similarity(encoded.cells, new).mT
-        own_guides = self._guides(encoded, new).transpose(1, 2)[..., None, :]
+        shared, own = self._guides(encoded, trained)[:, None], self._guides(encoded, new).transpose(1, 2)[..., None, :]
         found = []
         for words in torch.arange(len(new), device=new.device).split(NEW_WORDS_AT_ONCE):
-            both = torch.cat([guides[:, None].expand(-1, len(words), -1, -1, -1), own_guides[:, words]], dim=3)
-            regions, boxes = self._decode(
-                encoded, similarity[:, words], both.flatten(0, 1), self.config.new_word_queries
-            )
-            score = self.scores(regions, new[words, None]).sigmoid()
-            objectness = self.scores(regions, trained).sigmoid().amax(-1, keepdim=True).maximum(score)
-            found.append((boxes, score, objectness, regions))
-        boxes, score, objectness, regions = (torch.cat(x, dim=1).flatten(1, 2) for x in zip(*found, strict=True))
-        columns = torch.tensor([i for i, classes in enumerate(prompts.classes) if not classes], device=new.device)
-        own_column = F.one_hot(columns, len(prompts.names)).bool().repeat_interleave(score.shape[1] // len(new), dim=0)
-        return boxes, score * own_column, objectness[..., 0], regions
+            guides = torch.cat([shared.expand(-1, len(words), -1, -1, -1), own[:, words]], dim=3).flatten(0, 1)
+            found.append(self._decode(encoded, similarity[:, words], guides, self.config.new_word_queries))
+        regions, boxes = (torch.cat(x, dim=1) for x in zip(*found, strict=True))
+        return regions, boxes

@@ -6,24 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from yolo_uav.nn.backbone import STRIDES
-from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.layers import Attention, ConvNorm, RepConv, mlp, tokens_of
-
-
-def _conv(in_channels: int, out_channels: int, kernel: int = 1, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(ConvNorm.new(in_channels, out_channels, kernel, stride), nn.SiLU(inplace=True))
+from yolo_uav.nn.config import DetrConfig
+from yolo_uav.nn.layers import Attention, ConvNorm, RepConv, conv_block, mlp, tokens_of
 
 
 class IntraScaleAttention(nn.Module):
     """One transformer layer over the stride-32 map (AIFI)."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: DetrConfig) -> None:
         super().__init__()
         self.attention = Attention(config.width, config.heads)
         self.feedforward = mlp(config.width, config.feedforward, config.width)
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(2))
-        self.tile_cells = config.tile_px // STRIDES[-1]
+        self.tile_cells = config.tile_px // config.strides[-1]
 
     def forward(self, feature_map: Tensor) -> Tensor:
         tokens = tokens_of(feature_map)
@@ -45,13 +40,13 @@ class IntraScaleAttention(nn.Module):
 class FusionBlock(nn.Module):
     """Joins two maps of one size: a chain of RepVGG blocks beside a shortcut (CCFF)."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: DetrConfig) -> None:
         super().__init__()
         width, hidden = config.width, max(round(config.width * config.encoder_expansion), 1)
         blocks = (nn.Sequential(RepConv(hidden), nn.SiLU(inplace=True)) for _ in range(config.encoder_depth))
-        self.chain = nn.Sequential(_conv(2 * width, hidden), *blocks)
-        self.shortcut = _conv(2 * width, hidden)
-        self.out = nn.Identity() if hidden == width else _conv(hidden, width)
+        self.chain = nn.Sequential(conv_block(2 * width, hidden), *blocks)
+        self.shortcut = conv_block(2 * width, hidden)
+        self.out = nn.Identity() if hidden == width else conv_block(hidden, width)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         both = torch.cat([a, b], dim=1)
@@ -61,14 +56,14 @@ class FusionBlock(nn.Module):
 class HybridEncoder(nn.Module):
     """Takes the trunk's maps at strides 8, 16 and 32, and returns them at one width."""
 
-    def __init__(self, channels: Sequence[int], config: ModelConfig) -> None:
+    def __init__(self, channels: Sequence[int], config: DetrConfig) -> None:
         super().__init__()
         width = config.width
         self.inputs = nn.ModuleList(ConvNorm.new(count, width) for count in channels)
         self.attention = IntraScaleAttention(config)
-        self.laterals = nn.ModuleList(_conv(width, width) for _ in range(2))
+        self.laterals = nn.ModuleList(conv_block(width, width) for _ in range(2))
         self.top_down = nn.ModuleList(FusionBlock(config) for _ in range(2))
-        self.reducers = nn.ModuleList(_conv(width, width, 3, 2) for _ in range(2))
+        self.reducers = nn.ModuleList(conv_block(width, width, 3, 2) for _ in range(2))
         self.bottom_up = nn.ModuleList(FusionBlock(config) for _ in range(2))
         self.outputs = nn.ModuleList(ConvNorm.new(width, width) for _ in channels)
 

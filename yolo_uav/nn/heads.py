@@ -1,7 +1,7 @@
 """Heads that score regions (..., K, width) against class embeddings (..., S, E), and the head that moves boxes.
 
 Calling a head gives float32 logits whatever the network's precision, since bfloat16 would round many to ties.
-`similarity` is the cheaper form, for ranking all the cells of an image.
+`similarity` and `rough_logits` run in the network's precision, for all the cells of an image.
 """
 
 import math
@@ -30,6 +30,9 @@ class LinearHead(nn.Module):
     def forward(self, regions: Tensor, text: Tensor) -> Tensor:
         with torch.autocast(regions.device.type, enabled=False):
             return self.similarity(regions.float(), text) + self.bias
+
+    def rough_logits(self, regions: Tensor, text: Tensor) -> Tensor:
+        return self.similarity(regions, text).float() + self.bias
 
     def similarity(self, regions: Tensor, text: Tensor) -> Tensor:
         return regions @ (text @ self.projection).mT

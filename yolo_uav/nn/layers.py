@@ -32,6 +32,10 @@ class ConvNorm(nn.Module):
         return self.conv
 
 
+def conv_block(in_channels: int, out_channels: int, kernel: int = 1, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(ConvNorm.new(in_channels, out_channels, kernel, stride), nn.SiLU(inplace=True))
+
+
 class RepConv(nn.Module):
     """RepVGG's parallel 3x3 and 1x1 branches, which fold into one 3x3 convolution."""
 

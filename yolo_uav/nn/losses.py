@@ -3,6 +3,8 @@
 Shapes: L stages of the network, B images, K predictions, M objects, S prompt slots.
 """
 
+from collections.abc import Callable, Sequence
+
 import torch
 import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
@@ -16,12 +18,17 @@ VARIFOCAL_ALPHA, VARIFOCAL_GAMMA = 0.75, 2
 MATCH_CLASS, MATCH_L1, MATCH_GIOU = 2, 5, 2
 FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2
 DENSE_PER_OBJECT = 10
+ScoreLoss = Callable[[Tensor, Tensor], Tensor]
+
+
+def cross_entropy(logits: Tensor, quality: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, quality, reduction="none")
 
 
 def varifocal(logits: Tensor, quality: Tensor) -> Tensor:
     """Equation 2, for each element. `quality` is the IoU for a matched region and class, and 0 elsewhere."""
     weight = torch.where(quality > 0, quality, VARIFOCAL_ALPHA * logits.detach().sigmoid() ** VARIFOCAL_GAMMA)
-    return weight * F.binary_cross_entropy_with_logits(logits, quality, reduction="none")
+    return weight * cross_entropy(logits, quality)
 
 
 def wasserstein(a_cxcywh: Tensor, b_cxcywh: Tensor) -> Tensor:
@@ -30,7 +37,12 @@ def wasserstein(a_cxcywh: Tensor, b_cxcywh: Tensor) -> Tensor:
 
 
 def assigned_losses(
-    logits: Tensor, boxes_cxcywh: Tensor, assigned: Tensor, targets: Targets, side_px: int
+    logits: Tensor,
+    boxes_cxcywh: Tensor,
+    assigned: Tensor,
+    targets: Targets,
+    side_px: int,
+    score_loss: ScoreLoss = varifocal,
 ) -> dict[str, Tensor]:
     """The four terms of equation 6, unweighted, summed over stages and averaged over a stage's positives.
 
@@ -47,7 +59,7 @@ def assigned_losses(
     quality[stage, image, query, targets.class_ids[image, target]] = overlap.detach()
     counts = (quality > 0) | ~targets.excused(to_xyxy(boxes_cxcywh.detach()))
     terms = {
-        "cls": varifocal(logits, quality) * counts,
+        "cls": score_loss(logits, quality) * counts,
         "iou": 1 - overlap,
         "l1": (predicted - true).abs() / side_px,
         "wasserstein": wasserstein(predicted, true) / side_px,
@@ -78,11 +90,30 @@ def hungarian(logits: Tensor, boxes_cxcywh: Tensor, targets: Targets, side_px: i
 
 
 @torch.no_grad()
-def one_to_many(logits: Tensor, boxes_cxcywh: Tensor, centres: Tensor, targets: Targets) -> Tensor:
-    """(B, K): several cells of the feature maps for each object, by YOLO's task-aligned assignment."""
-    assigner = TaskAlignedAssigner(min(DENSE_PER_OBJECT, len(centres)), logits.shape[-1], alpha=0.5, beta=6.0)
-    labels, valid = targets.class_ids.clamp(min=0)[..., None], targets.valid[..., None]
-    *_, positive, objects = assigner(
-        logits.sigmoid(), to_xyxy(boxes_cxcywh), centres, labels, targets.boxes_xyxy, valid
-    )
+def one_to_many(
+    logits: Tensor, boxes_cxcywh: Tensor, centres: Tensor, targets: Targets, strides: Sequence[int]
+) -> Tensor:
+    """(B, K): several cells of the feature maps for each object, by YOLO's task-aligned assignment.
+
+    An object that is smaller than the second of `strides` counts as that large, so that it holds some cell's centre.
+    """
+    count = min(DENSE_PER_OBJECT, len(centres))
+    assigner = TaskAlignedAssigner(count, logits.shape[-1], alpha=0.5, beta=6.0, stride=list(strides))
+    truth = targets.class_ids.clamp(min=0)[..., None], targets.boxes_xyxy, targets.valid[..., None]
+    *_, positive, objects = assigner(logits.sigmoid(), to_xyxy(boxes_cxcywh), centres, *truth)
     return torch.where(positive, objects, -1)
+
+
+def dense_losses(
+    logits: Tensor,
+    boxes_cxcywh: Tensor,
+    anchors_cxcywh: Tensor,
+    targets: Targets,
+    side_px: int,
+    strides: Sequence[int],
+    score_loss: ScoreLoss,
+) -> dict[str, Tensor]:
+    """The terms of equation 6 on every cell (B, K, ...), with several cells to an object."""
+    with torch.autocast(logits.device.type, enabled=False):
+        assigned = one_to_many(logits, boxes_cxcywh, anchors_cxcywh[:, :2], targets, strides)
+        return assigned_losses(logits[None], boxes_cxcywh[None], assigned[None], targets, side_px, score_loss)

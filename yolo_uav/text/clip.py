@@ -9,9 +9,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from ultralytics.utils import LOGGER
 
-from yolo_uav.errors import ArgumentError, MissingFileError, one_line, suggest
+from yolo_uav.errors import ArgumentError, suggest
+from yolo_uav.hub import fetch
 from yolo_uav.text.names import spoken
 
 WEIGHTS_FILE = "open_clip_model.safetensors"
@@ -30,25 +30,9 @@ def load_clip(source: str) -> tuple[Any, Any]:
         if not repository:
             hint = suggest(source, open_clip.list_pretrained(as_str=True))
             raise ArgumentError(f"clip: '{source}' is neither an open_clip `model:weights` nor its folder.{hint}")
-        weights = _fetch(repository.rstrip("/"))
+        weights = fetch(repository.rstrip("/"), WEIGHTS_FILE)
     model = open_clip.create_model(name, weights, require_pretrained=True)
     return model.eval().requires_grad_(False), open_clip.get_tokenizer(name)
-
-
-def _fetch(repository: str) -> str:
-    """Use the copy on disk without asking the network; download it once if there is none."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(repository, WEIGHTS_FILE), str):
-        return cached
-    LOGGER.info(f"Downloading CLIP's weights from huggingface.co/{repository}. This happens once.")
-    try:
-        return hf_hub_download(repository, WEIGHTS_FILE)
-    except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
-        raise MissingFileError(
-            f"CLIP's weights are not on disk and could not be downloaded ({one_line(error)[:200]}). Go online once, "
-            f"or run `hf download {repository} {WEIGHTS_FILE}` elsewhere and copy the Hugging Face cache here."
-        ) from error
 
 
 @dataclass(frozen=True)

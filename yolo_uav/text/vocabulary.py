@@ -91,29 +91,31 @@ class Vocabulary:
         return {name_key(word): row for words, rows in lists for word, row in zip(words, rows, strict=True)}
 
     @cached_property
-    def _classes_by_key(self) -> dict[str, tuple[int, ...]]:
-        ids = {name: class_id for class_id, name in enumerate(self.names)}
-        table = {name_key(word): ids[name] for name, words in self.synonyms.items() for word in words}
-        table |= {name_key(name): class_id for name, class_id in ids.items()}
-        classes: dict[str, tuple[int, ...]] = {key: (class_id,) for key, class_id in table.items()}
-        for parent, children in self.parents.items():
-            own = table.get(name_key(parent))
-            family = (*(() if own is None else (own,)), *(ids[child] for child in children))
-            for key in (name_key(parent), *(key for key, class_id in table.items() if class_id == own)):
-                classes[key] = family
-        return classes
+    def _class_by_key(self) -> dict[str, int]:
+        words = [(class_id, word) for class_id, name in enumerate(self.names) for word in self.synonyms.get(name, ())]
+        return {name_key(word): class_id for class_id, word in (*words, *enumerate(self.names))}
 
-    def find(self, prompt: str) -> tuple[int, ...]:
-        """The trained classes that a name, a synonym or a parent leads to."""
-        return self._classes_by_key.get(name_key(prompt), ())
+    @cached_property
+    def _children_by_key(self) -> dict[str, tuple[int, ...]]:
+        return {name_key(parent): tuple(map(self.names.index, children)) for parent, children in self.parents.items()}
 
-    def resolve(self, prompts: Iterable[str] | None, encode: Encode | None) -> Prompts:
+    def find(self, prompt: str, children: bool = True) -> tuple[int, ...]:
+        """The trained classes that a name, a synonym or a parent leads to.
+
+        Without `children`, a parent that is a trained class too leads only to itself.
+        """
+        own = self._class_by_key.get(name_key(prompt))
+        if own is None:
+            return self._children_by_key.get(name_key(prompt), ())
+        return (own, *self._children_by_key.get(name_key(self.names[own]), ())) if children else (own,)
+
+    def resolve(self, prompts: Iterable[str] | None, encode: Encode | None, children: bool = True) -> Prompts:
         """Match prompts by name, and embed those that match nothing. Without prompts, each trained class is one."""
         none = self.name_embeddings[:0]
         if prompts is None:
             return Prompts(self.names, tuple((class_id,) for class_id in range(len(self.names))), none)
         names = tuple(prompts)
-        classes = tuple(self.find(name) for name in names)
+        classes = tuple(self.find(name, children) for name in names)
         new = [name for name, found in zip(names, classes, strict=True) if not found]
         if not new:
             return Prompts(names, classes, none)

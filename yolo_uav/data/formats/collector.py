@@ -5,13 +5,14 @@ from math import isfinite
 import numpy as np
 
 from yolo_uav.data.formats.headers import upright_size
-from yolo_uav.data.formats.labels import BAD_ROW, Box, Entry, Row, Scan
+from yolo_uav.data.formats.labels import BAD_ROW, Box, Entry, Problem, Row, Scan
 from yolo_uav.errors import one_line, suggest
 from yolo_uav.records import EVERY_CLASS, Sample
 from yolo_uav.text.names import name_key
 
 BAD_IMAGE = "images left out because they cannot be read"
 OTHER_SIZE = "images whose labels state another size, so check their boxes"
+REPAIRED = "rows repaired (clipped, reordered or repeated)"
 MAX_NORMALISED = 2.0
 """A share of the image beyond this is no overhang, but most likely a number of pixels."""
 _ROUNDING_PX = 0.05
@@ -24,7 +25,7 @@ class Collector:
         self.scan = scan
         self.names = scan.spec.names
         self.labelled = frozenset(range(len(self.names)))
-        self.repaired = 0
+        self.repairs: list[Problem] = []
         self._ids = {name_key(name): index for index, name in enumerate(self.names)}
         self._ids |= {name_key(name): EVERY_CLASS for name in scan.spec.texts("ignore")}
         self._resolved: dict[str | float | None, int | str] = {None: EVERY_CLASS}
@@ -44,7 +45,8 @@ class Collector:
                 self.scan.report(BAD_ROW, row.where, str(error))
                 continue
             key = (row.ignored or class_id == EVERY_CLASS, class_id, box)
-            self.repaired += repaired or key in kept
+            if repaired or key in kept:
+                self.repairs.append(Problem(REPAIRED, row.where))
             kept.setdefault(key, row)
         self._check_stated_size(entry, size_wh)
         objects, regions = [key for key in kept if not key[0]], [key for key in kept if key[0]]

@@ -1,0 +1,2 @@
+# uav-yolo at its smallest scale.
+extends: uav-yolo.yaml

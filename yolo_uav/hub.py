@@ -1,0 +1,23 @@
+"""Public weights from the Hugging Face hub."""
+
+from ultralytics.utils import LOGGER
+
+from yolo_uav import clock
+from yolo_uav.errors import MissingFileError, one_line
+
+
+def fetch(repository: str, filename: str) -> str:
+    """Return the copy on disk without asking the network; download it once if there is none."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        if isinstance(cached := try_to_load_from_cache(repository, filename), str):
+            return cached
+        LOGGER.info(f"Downloading weights from huggingface.co/{repository}. This happens once.")
+        with clock.stopped():
+            return hf_hub_download(repository, filename)
+    except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
+        raise MissingFileError(
+            f"The weights {repository} are not on disk and could not be downloaded ({one_line(error)[:200]}). Go "
+            f"online once, or run `hf download {repository} {filename}` elsewhere and copy the Hugging Face cache here."
+        ) from error

@@ -1,0 +1,103 @@
+"""uav-yolo: a small one-stage detector for small objects, whose head is guided by text as UAV-OVD's is.
+
+Shapes are those of `detector`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from yolo_uav.nn.backbone import ImageNetTrunk
+from yolo_uav.nn.boxes import refine, to_xyxy
+from yolo_uav.nn.config import YoloConfig
+from yolo_uav.nn.detector import Detector, anchors_of, best_cells
+from yolo_uav.nn.heads import box_head, score_head
+from yolo_uav.nn.layers import ConvNorm, conv_block, tokens_of
+from yolo_uav.nn.losses import cross_entropy, dense_losses
+from yolo_uav.nn.targets import Targets
+from yolo_uav.text.vocabulary import Vocabulary
+
+PIXELS_PER_REGION, MIN_REGIONS = 256, 1000
+"""The trained classes get a region for every so many pixels, so that a dense scene is not cut off."""
+NEW_WORD_REGIONS = 300
+FROZEN_UP_TO_STEPS = 20_000
+"""A shorter run leaves the first two stages as they are, which hold a large part of the cost and little to learn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    cells: Tensor
+    """(B, A, W)"""
+    anchors_cxcywh: Tensor
+    pixels: int
+
+
+class Pyramid(nn.Module):
+    """A top-down feature pyramid. Levels that are coarser than the trunk are made from its last map."""
+
+    def __init__(self, channels: Sequence[int], config: YoloConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.laterals = nn.ModuleList(ConvNorm.new(count, width) for count in channels)
+        self.reducers = nn.ModuleList(conv_block(width, width, 3, 2) for _ in config.strides[len(channels) :])
+        self.mergers = nn.ModuleList(conv_block(width, width, 3) for _ in config.strides)
+        # A tower ends without an activation, since a cosine cannot tell features apart that are all positive.
+        self.towers = nn.ModuleList(
+            nn.Sequential(*(conv_block(width, width, 3) for _ in range(config.depth)), ConvNorm.new(width, width))
+            for _ in config.strides
+        )
+
+    def forward(self, trunk_maps: Sequence[Tensor]) -> list[Tensor]:
+        maps = [project(x) for project, x in zip(self.laterals, trunk_maps, strict=True)]
+        for reduce in self.reducers:
+            maps.append(reduce(maps[-1]))
+        for level in reversed(range(len(maps))):
+            if level + 1 < len(maps):
+                maps[level] = maps[level] + F.interpolate(maps[level + 1], scale_factor=2.0)
+            maps[level] = self.mergers[level](maps[level])
+        return [tower(x) for tower, x in zip(self.towers, maps, strict=True)]
+
+
+class TextYOLO(Detector):
+    """Every cell of the pyramid is a region. The heads are shared by all levels, and run only on the best cells."""
+
+    config: YoloConfig
+
+    def __init__(self, config: YoloConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        trunk_strides = [stride for stride in config.strides if stride <= config.trunk_stride]
+        self.trunk = ImageNetTrunk(config.trunk, config.trunk_weights, trunk_strides)
+        self.pyramid = Pyramid(self.trunk.channels, config)
+        self.boxes = box_head(config.width)
+        self.scores = score_head(config, vocabulary.name_embeddings.shape[1])
+
+    def frozen_stages(self, planned_steps: int) -> int:
+        return 2 if planned_steps < FROZEN_UP_TO_STEPS else 0
+
+    def encode(self, images: Tensor) -> Encoded:
+        maps = self.pyramid(self.trunk(images))
+        cells = torch.cat([tokens_of(x) for x in maps], dim=1)
+        return Encoded(cells, anchors_of(maps, self.config.strides), images.shape[2] * images.shape[3])
+
+    def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
+        encoded = self.encode(images)
+        logits = self.scores.rough_logits(encoded.cells, text)
+        boxes = refine(encoded.anchors_cxcywh, self.boxes(encoded.cells))
+        side_px, strides = max(images.shape[2:]), self.config.strides
+        terms = dense_losses(logits, boxes, encoded.anchors_cxcywh, targets, side_px, strides, cross_entropy)
+        return {name: self.config.loss_weights[name] * term for name, term in terms.items()}
+
+    def propose(self, encoded: Encoded, trained: Tensor) -> tuple[Tensor, Tensor]:
+        similarity = self.scores.similarity(encoded.cells, trained).amax(-1)
+        regions, boxes = self._best(encoded, similarity[:, None], max(encoded.pixels // PIXELS_PER_REGION, MIN_REGIONS))
+        return regions[:, 0], boxes[:, 0]
+
+    def propose_new(self, encoded: Encoded, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
+        return self._best(encoded, self.scores.similarity(encoded.cells, new).mT, NEW_WORD_REGIONS)
+
+    def _best(self, encoded: Encoded, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        regions, anchors = best_cells(encoded.cells, encoded.anchors_cxcywh, similarity, count)
+        return regions, to_xyxy(refine(anchors, self.boxes(regions)))
