@@ -58,7 +58,8 @@ def tiny_yaml(tiny_clip, tmp_path_factory):
 
     def write(base="uav-ovd.yaml", **changes):
         path = tmp_path_factory.mktemp("model") / "tiny.yaml"
-        path.write_text(yaml.safe_dump({"extends": base, "clip": tiny_clip, **TINY, **changes}))
+        sizes = {"width": 32, "tile_px": 256} if "yolo" in base else TINY
+        path.write_text(yaml.safe_dump({"extends": base, "clip": tiny_clip, **sizes, **changes}))
         return path
 
     return write

@@ -56,9 +56,19 @@ def test_relatives_and_unlabelled_classes_are_not_negatives(sample):
     assert crop["ignored_xyxy"].tolist() == [crop["boxes_xyxy"][0].tolist(), [0, 0, 416, 416]]
 
 
+def test_images_with_a_rare_class_are_visited_more_often(sample):
+    samples = [sample_of(BOXES[:1], [0], path=sample.path)] * 98 + [sample_of(BOXES[1:2], [1], path=sample.path)] * 2
+    visits = []
+    for strength in (0.0, 0.5):
+        crops = Crops(samples, Scaling(), 400, Augmentation(), {}, seed=0, rare_class_sampling=strength)
+        assert len(crops) == 100
+        visits.append(sum(1 in crops[CropKey(0, number)]["class_ids"] for number in range(100)))
+    # The class is 25 times too rare, so its two images weigh 5 each, out of 108.
+    assert visits == [2, pytest.approx(100 * 10 / 108, abs=2)]
+
+
 def test_the_cache_is_bounded(sample):
-    crops = Crops([sample] * 20, Scaling(), 400, Augmentation(), {}, seed=0)
-    crops.cache_bytes = 3 * 400 * 300 * 3
+    crops = Crops([sample] * 20, Scaling(), 400, Augmentation(), {}, seed=0, cache_bytes=3 * 400 * 300 * 3)
     for index in range(len(crops)):
         crops[CropKey(0, index)]
     assert len(crops._cache) == 3

@@ -99,7 +99,9 @@ def test_a_prediction_that_is_not_a_number_is_never_the_match():
 def test_one_to_many_gives_an_object_ten_cells_inside_it():
     centres = torch.cartesian_prod(*[torch.arange(4.0, 100, 8)] * 2)
     boxes = F.pad(centres, (0, 2), value=40)[None]
-    assigned = one_to_many(torch.zeros(1, len(centres), 2), boxes, centres, targets_of([[20, 20, 62, 62]], [1]))[0]
+    assigned = one_to_many(
+        torch.zeros(1, len(centres), 2), boxes, centres, targets_of([[20, 20, 62, 62]], [1]), [8, 16]
+    )[0]
     assert (assigned == 0).sum() == 10
     assert ((centres[assigned == 0] > 20) & (centres[assigned == 0] < 62)).all()
 

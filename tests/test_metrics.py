@@ -58,7 +58,7 @@ def test_scores_equal_pycocotools(seed):
         found = np.concatenate([boxes + rng.uniform(-2, 2, boxes.shape), random_boxes(rng, 9)])
         predictions.append(rows(np.column_stack([found, rng.random(len(found)), [*class_ids, *[0, 1, 2] * 3]])))
     scores, expected = coco_scores(samples, predictions), reference(samples, predictions)
-    box = UAVMetrics(scores, samples).box
+    box = UAVMetrics(samples, predictions).box
     assert [box.map, box.map50, box.map75, *scores.ap_by_size.values()] == pytest.approx(expected.stats[:6], abs=1e-9)
     assert scores.recall50 == pytest.approx(expected.eval["recall"][0, :, 0, -1])
 
@@ -83,13 +83,15 @@ def test_a_box_in_an_ignored_region_or_of_an_unlabelled_class_is_not_wrong(excus
 
 def test_no_predictions_score_zero():
     samples = [sample_of([BOX], [1])]
-    assert UAVMetrics(coco_scores(samples, [rows()]), samples).mean_results() == [0, 0, 0, 0]
+    assert UAVMetrics(samples, [rows()]).mean_results() == [0, 0, 0, 0]
 
 
-def test_precision_and_recall_are_those_at_the_best_confidence():
-    samples = [sample_of([BOX, OTHER], [0, 0])]
-    found = rows([*BOX, 0.9, 0], [200, 0, 220, 20, 0.2, 0])
-    assert UAVMetrics(coco_scores(samples, [found]), samples).mean_results()[:2] == pytest.approx([1, 0.5])
+def test_precision_falls_with_each_false_box_that_is_not_ignored():
+    samples = [sample_of([BOX, OTHER], [0, 0], ignored=[[300, 0, 400, 50, EVERY_CLASS]])]
+    found = rows([*BOX, 0.9, 0], [310, 0, 330, 20, 0.8, 0], [200, 0, 220, 20, 0.2, 0], [230, 0, 250, 20, 0.1, 0])
+    box = UAVMetrics(samples, [found]).box
+    assert box.p_curve[0, [0, 200, 900]] == pytest.approx([1 / 3, 1 / 2, 1], abs=0.01)
+    assert (box.mp, box.mr) == pytest.approx((1, 0.5), abs=0.05)
 
 
 def test_zero_shot_table():

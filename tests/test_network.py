@@ -34,8 +34,12 @@ def test_shipped_model_has_the_papers_shape():
 
 
 def test_trunk_gives_open_clips_own_features(tiny_clip):
-    trunk, visual, images = ClipTrunk([1, 1, 1, 1], 8), load_clip(tiny_clip)[0].visual, torch.rand(1, 3, 64, 96)
-    trunk.load_clip_weights(tiny_clip)
+    trunk, visual, images = (
+        ClipTrunk(tiny_clip, [1, 1, 1, 1], 8, [8, 16, 32]),
+        load_clip(tiny_clip)[0].visual,
+        torch.rand(1, 3, 64, 96),
+    )
+    trunk.load_public_weights()
     mean, std = (torch.tensor(values).view(3, 1, 1) for values in (visual.image_mean, visual.image_std))
     x = visual.layer1(visual.stem((images - mean) / std))
     for stage, ours in zip((visual.layer2, visual.layer3, visual.layer4), trunk.eval()(images), strict=True):
@@ -125,7 +129,7 @@ def test_muon_steps_convolutions_against_their_gradient_in_either_layout():
     [
         ({"fusoin": False}, "Did you mean 'fusion'"),
         ({"queries": "many"}, "`queries: many` is invalid"),
-        ({"text": False}, "need `text: true`"),
+        ({"text": False}, "need text"),
         ({"width": 30}, "multiple of four times"),
         ({"extends": "tiny.yaml"}, "extends itself"),
         ({"backbone": [], "head": []}, "stock Ultralytics model"),

@@ -1,11 +1,11 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
 import yaml
 
-from yolo_uav import YOLOUAV
-from yolo_uav.engine import schedule
+from yolo_uav import YOLOUAV, clock
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError
 from yolo_uav.nn.detr import TextDETR
@@ -46,7 +46,7 @@ def test_the_run_folder_is_ultralytics(trained_run):
     assert len(rows) == yaml.safe_load((trained_run / "args.yaml").read_text())["epochs"]
 
 
-def test_the_main_job_leaves_the_dataset_and_the_frozen_trunk_unchanged(tiny_yaml, dior_root, quick, tiny_clip):
+def test_the_main_job_leaves_the_dataset_and_the_frozen_trunk_unchanged(tiny_yaml, dior_root, quick):
     def state():
         return {path: path.stat().st_mtime_ns for path in (dior_root, *dior_root.rglob("*"))}
 
@@ -55,7 +55,7 @@ def test_the_main_job_leaves_the_dataset_and_the_frozen_trunk_unchanged(tiny_yam
     assert state() == before
     assert len(model.names) == 20
     trunk = YOLOUAV(tiny_yaml()).model.trunk
-    trunk.load_clip_weights(tiny_clip)
+    trunk.load_public_weights()
     torch.testing.assert_close(model.model.trunk.state_dict(), trunk.state_dict(), atol=1e-3, rtol=1e-3)
 
 
@@ -87,9 +87,7 @@ def test_a_mistyped_resume_resumes_nothing(tiny_yaml):
 def test_a_run_keeps_to_its_time_and_ends_at_a_low_rate(tiny_yaml, quick, monkeypatch):
     """On a made clock, where a step takes 10 s and a validation 30."""
     now, rates = [0.0], []
-    clock = type("Clock", (), {"monotonic": lambda: now[0], "time": lambda: now[0]})
-    for module in ("yolo_uav.model", "yolo_uav.engine.trainer", "yolo_uav.engine.schedule"):
-        monkeypatch.setattr(f"{module}.time", clock)
+    monkeypatch.setattr(clock, "now", lambda: now[0])
 
     def taking(seconds, function):
         def timed(*args, **kwargs):
@@ -108,8 +106,18 @@ def test_a_run_keeps_to_its_time_and_ends_at_a_low_rate(tiny_yaml, quick, monkey
     assert rates[-1] < 0.1 * max(rates)
 
 
-def test_longer_runs_train_more_of_the_trunk():
-    assert [schedule.frozen_stages(steps) for steps in (4_000, 20_000, 100_000)] == [5, 3, 1]
+def test_the_clock_stops_for_downloads(monkeypatch):
+    readings = iter([100, 101, 161, 163])
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(readings)))
+    monkeypatch.setattr(clock, "_stops_s", [])
+    began = clock.now()
+    with clock.stopped():
+        pass
+    assert clock.now() - began == 3
+
+
+def test_longer_runs_train_more_of_the_trunk(model):
+    assert [model.model.frozen_stages(steps) for steps in (4_000, 20_000, 100_000)] == [5, 3, 1]
 
 
 def test_a_loss_that_is_not_finite_does_not_reach_the_weights(tiny_yaml, quick, monkeypatch):

@@ -59,6 +59,10 @@ def test_prompts_lead_to_classes_by_name(vocabulary, prompt, classes):
     assert vocabulary.find(prompt) == classes
 
 
+def test_a_parent_can_be_asked_for_without_its_children(vocabulary):
+    assert vocabulary.resolve(["auto", "thing on wheels"], None, children=False).classes == ((2,), (1, 2))
+
+
 def test_a_closed_set_model_refuses_new_words():
     with pytest.raises(ArgumentError, match="Did you mean 'vehicle'"):
         Vocabulary.build(["ship", "vehicle"], None).resolve(["vehical"], None)

@@ -1,0 +1,60 @@
+import pytest
+import torch
+from safetensors.torch import save_file
+from torchvision.models import resnet18
+from torchvision.transforms.functional import normalize
+
+from yolo_uav import YOLOUAV
+from yolo_uav.errors import ArgumentError, BadFileError
+from yolo_uav.nn.backbone import ImageNetTrunk
+from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.families import build_network
+from yolo_uav.text.vocabulary import Vocabulary
+
+
+@pytest.fixture(scope="module")
+def learnt(learn, tiny_yaml):
+    return learn(tiny_yaml("uav-yolo-n.yaml"), epochs=10)
+
+
+def test_it_learns(learnt):
+    assert learnt.metrics.box.map50 > 0.8
+
+
+def test_prompts_are_independent_here_too(learnt, image_path):
+    def boxes(prompts, class_id):
+        found = learnt.predict(image_path, prompts=prompts, conf=0.0, amp=False)[0].boxes
+        return found.data[found.cls == class_id, :5]
+
+    for place, word in enumerate(["pond", "boat"]):
+        assert len(boxes([word], 0))
+        torch.testing.assert_close(boxes(["pond", "boat", "car", "roof"], place), boxes([word], 0), atol=1e-3, rtol=0)
+
+
+def test_scales_grow_from_under_four_million_parameters():
+    sizes = []
+    for scale in "nsm":
+        config = ModelConfig.from_yaml(f"uav-yolo-{scale}.yaml")
+        network = build_network(config, Vocabulary(("a",), torch.ones(1, 1024))).eval()
+        (found,) = network.detect(torch.rand(1, 3, 64, 96), network.vocabulary.resolve(None, None))
+        assert len(found.objectness) == sum(64 * 96 // stride**2 for stride in config.strides)
+        sizes.append(sum(weight.numel() for weight in network.parameters()))
+    assert sizes[0] <= 4e6 < sizes[1] < sizes[2]
+
+
+def test_trunk_gives_torchvisions_own_features(tmp_path):
+    resnet, images = resnet18(), torch.rand(2, 3, 64, 64)
+    resnet(images)
+    save_file(resnet.eval().state_dict(), tmp_path / "resnet.safetensors")
+    trunk = ImageNetTrunk("resnet18", str(tmp_path / "resnet.safetensors"), [4, 8, 16]).eval()
+    trunk.load_public_weights()
+    x = resnet.maxpool(resnet.bn1(resnet.conv1(normalize(images, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))).relu())
+    for stage, ours in zip((resnet.layer1, resnet.layer2, resnet.layer3), trunk(images), strict=True):
+        torch.testing.assert_close(ours, x := stage(x), atol=1e-3, rtol=1e-3)
+    with pytest.raises(BadFileError, match="no safetensors of a resnet34"):
+        ImageNetTrunk("resnet34", str(tmp_path / "resnet.safetensors"), [8]).load_public_weights()
+
+
+def test_weights_of_another_family_are_refused(tiny_yaml, learnt, quick):
+    with pytest.raises(ArgumentError, match="another family"):
+        YOLOUAV(tiny_yaml()).train(**quick, pretrained=learnt.trainer.best)
