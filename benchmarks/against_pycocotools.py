@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/against_pycocotools.py CHECKPOINT NWPU_FOLDER
 
-The reference's labels are parsed here, so that it shares no code with `val`.
+The reference's labels are parsed here, so that it shares no code with `val`. It keeps its default cap of 100 boxes.
 """
 
 import contextlib
@@ -44,6 +44,8 @@ def main(checkpoint: str, root: str) -> None:
     ours = {"AP50-95": metrics.box.map, "AP50": metrics.box.map50, "AP75": metrics.box.map75}
     for (name, value), expected in zip(ours.items(), reference.stats, strict=False):
         print(f"{name:<8} val {value:.5f}   pycocotools {expected:.5f}   difference {abs(value - expected):.5f}")
+    if max(abs(reference.stats[:3] - list(ours.values()))) > 0.001:
+        sys.exit("The scores differ.")
 
 
 if __name__ == "__main__":

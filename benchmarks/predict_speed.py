@@ -19,7 +19,7 @@ from yolo_uav import YOLOUAV
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import cores
 from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
 
 ROUNDS, WARM_UP = 10, 3
@@ -31,7 +31,7 @@ def random_model() -> YOLOUAV:
     vocabulary = Vocabulary(NAMES, torch.nn.functional.normalize(torch.randn(len(NAMES), 1024)))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "random.pt"
-        Checkpoint(TextDETR(ModelConfig.from_yaml("uav-ovd.yaml"), vocabulary), trained_on=NAMES).save(path)
+        Checkpoint(build_network(ModelConfig.from_yaml("uav-ovd.yaml"), vocabulary), trained_on=NAMES).save(path)
         return YOLOUAV(path)
 
 
