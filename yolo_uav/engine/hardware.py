@@ -94,7 +94,7 @@ def cores() -> int:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and faulting it in again can take a third of a pass."""
+    """glibc hands each large tensor back to the kernel, and faulting it in again can take a quarter of a pass."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
