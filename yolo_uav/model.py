@@ -83,8 +83,10 @@ class YOLOUAV(Model):
         hardware = Hardware.for_args(args)
         if not self.checkpoint.trained_on:
             self._adopt(args.prompts)
-        reusable = self.predictor and self.predictor.model.hardware == hardware
-        runtime = self.predictor.model if self.predictor and reusable else Runtime(self.model, hardware)
+        if self.predictor and self.predictor.model.hardware == hardware:
+            runtime = self.predictor.model
+        else:
+            runtime = Runtime(self.model, hardware)
         predictor = UAVPredictor(runtime, self.checkpoint.scaling, args, self.callbacks)
         if previous and all(getattr(previous.args, key) == getattr(args, key) for key in _FOLDER_KEYS):
             predictor.save_dir = Path(args.get("save_dir") or previous.save_dir)
