@@ -32,4 +32,5 @@ names: # Matched to the labels whatever their case, spaces and hyphens.
   - windmill
 
 splits:
-  descreg: [airport, basketball court, ground track field, windmill] # The novel classes of DescReg (AAAI 2024).
+  descreg: &novel [airport, basketball court, ground track field, windmill] # The novel classes of DescReg (AAAI 2024).
+  leak-free: *novel # OVA-DETR's, for training with DOTA, changes only DOTA's list.

@@ -84,5 +84,6 @@ parents:
   building: [hut or tent, shed, aircraft hangar, damaged building, facility]
 
 splits: # The novel classes of DescReg (AAAI 2024).
-  descreg: [helicopter, bus, pickup truck, truck tractor with box trailer, maritime vessel, motorboat, barge,
-            reach stacker, mobile crane, scraper or tractor, excavator, shipping container lot]
+  descreg: &novel [helicopter, bus, pickup truck, truck tractor with box trailer, maritime vessel, motorboat, barge,
+                   reach stacker, mobile crane, scraper or tractor, excavator, shipping container lot]
+  leak-free: *novel # OVA-DETR's, for training with DOTA, changes only DOTA's list.

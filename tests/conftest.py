@@ -132,3 +132,13 @@ def image_path(dior_root):
 def quick(data_yaml, tmp_path):
     """Arguments for a run of a few steps."""
     return {"data": data_yaml, "epochs": 1, "fraction": [16, 4], "plots": False, "project": tmp_path}
+
+
+@pytest.fixture
+def log(caplog):
+    """`caplog`, attached to Ultralytics' logger, which passes nothing on to the root."""
+    from ultralytics.utils import LOGGER
+
+    LOGGER.addHandler(caplog.handler)
+    yield caplog
+    LOGGER.removeHandler(caplog.handler)

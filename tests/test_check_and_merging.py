@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -6,6 +7,7 @@ import yaml
 from yolo_uav import YOLOUAV, check
 from yolo_uav.cli import main
 from yolo_uav.data.merging import Datasets
+from yolo_uav.data.subsets import held_out_classes
 from yolo_uav.errors import ArgumentError
 
 
@@ -62,3 +64,30 @@ def test_check_of_a_sound_dataset(data_yaml, tmp_path):
     assert "No problems were found." in report
     assert "images resized by 1, in crops of 160 px" in report
     assert (tmp_path / "check/samples.jpg").is_file()
+
+
+def test_check_goes_on_past_unreadable_label_files_and_finds_labels_of_a_missing_folder(image_path, tmp_path):
+    for name in ("images/train/a", "labels/train/a", "labels/train/b"):
+        (tmp_path / name).mkdir(parents=True)
+    for stem, encoding in (("good", "utf-8"), ("one", "utf-16"), ("two", "utf-16")):
+        shutil.copy(image_path, tmp_path / f"images/train/a/{stem}.jpg")
+        (tmp_path / f"labels/train/a/{stem}.txt").write_text("0 0.5 0.5 0.2 0.2\n", encoding)
+    (tmp_path / "labels/train/b/lost.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    (tmp_path / "mine.yaml").write_text("train: images/train\nnames: [car]\n")
+    found = check(data=tmp_path / "mine.yaml", project=tmp_path)
+    assert [re.search(r"(\w+)\.txt", problem.where)[1] for problem in found.problems] == ["lost", "one", "two"]
+    assert len(found.samples["train"]) == 1
+
+
+def test_the_leak_free_split_holds_out_the_novel_classes_of_both_datasets(tmp_path):
+    spec = Datasets.load("dior.yaml,dota.yaml", f"{tmp_path},{tmp_path}").spec
+    novel = {"airport", "basketball court", "ground track field", "windmill", "helicopter", "swimming pool"}
+    assert set(held_out_classes(["leak-free"], spec)) == novel
+
+
+def test_a_class_trained_under_another_datasets_name_is_not_called_unseen(tiny_yaml, data_yaml, other_yaml, quick):
+    """The other dataset's Car is what the drawn one calls a vehicle."""
+    both = {"data": [data_yaml, other_yaml], "fraction": [1.0, 1.0], "holdout_mode": "ignore"}
+    assert (
+        not YOLOUAV(tiny_yaml("uav-yolo-n.yaml")).train(**quick | both, pretrained=False, holdout="vehicle").zero_shot
+    )

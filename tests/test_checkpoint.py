@@ -53,7 +53,7 @@ def test_opening_a_file_runs_none_of_its_code(tmp_path):
             return Path.touch, (tmp_path / "ran",)
 
     torch.save({"format": "yolo_uav", "config": Toucher()}, tmp_path / "x.pt")
-    with pytest.raises(BadFileError, match="not a yolo_uav checkpoint"):
+    with pytest.raises(BadFileError, match="holds code"):
         YOLOUAV(tmp_path / "x.pt")
     assert not (tmp_path / "ran").exists()
 
@@ -63,11 +63,3 @@ def test_newer_and_damaged_checkpoints_are_explained(best, tmp_path, change, mes
     torch.save(torch.load(best, weights_only=True) | change, tmp_path / "x.pt")
     with pytest.raises(BadFileError, match=message):
         YOLOUAV(tmp_path / "x.pt")
-
-
-def test_a_stock_checkpoint_is_recognised(tmp_path):
-    from ultralytics import YOLO
-
-    YOLO("yolo26n.yaml").save(tmp_path / "stock.pt")
-    with pytest.raises(BadFileError, match="stock Ultralytics checkpoint"):
-        YOLOUAV(tmp_path / "stock.pt")

@@ -66,7 +66,7 @@ def test_synonyms_starts_a_file_beside_the_users_yaml(tmp_path):
         ("train model={yaml} data=dior.yaml root={tmp}/nowhere", "nowhere.*JPEGImages-trainval"),
         ("train model={yaml} data=dior.yaml root={tmp}/broken", r"00003\.xml:1"),
         ("train model={yaml}", "needs data="),
-        ("val model={tmp}/notes.pt", "not a yolo_uav checkpoint"),
+        ("val model={tmp}/notes.pt", "not a checkpoint"),
         ("val model={tmp}/nothing.pt", "was not found"),
         ("predict source={image}", "needs model="),
         ("predict model={best}", "needs source="),

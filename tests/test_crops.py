@@ -86,6 +86,36 @@ def test_the_scale_follows_the_small_objects(side, factor, crop_px):
     assert (scaling.factor, scaling.crop_px(samples, 32)) == (factor, crop_px)
 
 
+def test_a_whole_view_is_planned_only_for_a_class_that_outgrows_the_crops():
+    cars = [[0, 0, 10, 10]] * 99
+    small, mixed = (
+        Scaling.for_objects([sample_of([*cars, [0, 0, side, 50]], [0] * 99 + [1], size_wh=(4000, 3000))])
+        for side in (250, 1000)
+    )
+    assert small.large_px == 0
+    assert (mixed.large_px, mixed.whole_factor) == (256, round(256 / 1.5 / 1000, 3))
+
+
+def test_weather_follows_the_seed_and_moves_nothing():
+    image = np.full((64, 64, 3), 60, np.uint8)
+    image[20:30, 40:50] = 250
+    changed = [Augmentation(weather=1.0).recolour(image, np.random.default_rng(seed % 30)) for seed in range(60)]
+    np.testing.assert_array_equal(changed[:30], changed[30:])
+    assert len({result.tobytes() for result in changed}) > 20
+    for result in changed:
+        assert abs(np.argwhere(result[..., 0] > result.max() * 0.5 + np.median(result) * 0.5) - [24.5, 44.5]).max() < 7
+
+
+def test_a_large_jpeg_that_is_decoded_small_keeps_its_labels_in_place(tmp_path):
+    image = np.zeros((1203, 1601, 3), np.uint8)
+    image[900:1100, 1300:1500] = 255
+    cv2.imwrite(str(tmp_path / "large.jpg"), image)
+    sample = sample_of([[1300, 900, 1500, 1100]], [0], size_wh=(1601, 1203), path=tmp_path / "large.jpg")
+    crop = Crops([sample], Scaling(0.1), 192, Augmentation(), {}, seed=0)[CropKey(0, 0)]
+    ys, xs = (crop["images"][..., 0] > 185).nonzero().T
+    np.testing.assert_allclose(crop["boxes_xyxy"][0], [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=1)
+
+
 def test_imgsz_and_gsd_override_the_scale():
     trained = Scaling(0.5, working_gsd_m=0.4)
     assert trained.overridden(None, 0.1).factor_for((4000, 3000)) == 0.25

@@ -5,7 +5,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from yolo_uav.engine.report import UAVMetrics
-from yolo_uav.metrics.detection import coco_scores
+from yolo_uav.metrics.detection import coco_scores, hits
 from yolo_uav.metrics.zero_shot import zero_shot_scores
 from yolo_uav.records import EVERY_CLASS
 
@@ -110,3 +110,12 @@ def test_zero_shot_table():
             "ZSD recall": 0,
         }
     )
+
+
+def test_many_images_are_scored_in_batches_of_which_some_are_empty():
+    """40 images have a found object, 40 a missed one, and 50 nothing at all."""
+    box, nothing = [10, 10, 50, 50], np.zeros((0, 6), np.float32)
+    samples = [sample_of([box], [0])] * 80 + [sample_of([], [])] * 50
+    predictions = [np.array([[*box, 0.9, 0]], np.float32)] * 40 + [nothing] * 90
+    assert coco_scores(samples, predictions).ap[0, 0] == pytest.approx(51 / 101)
+    assert hits(samples, predictions)[:, 0].tolist() == [1] * 40

@@ -129,10 +129,10 @@ def test_muon_steps_convolutions_against_their_gradient_in_either_layout():
     [
         ({"fusoin": False}, "Did you mean 'fusion'"),
         ({"queries": "many"}, "`queries: many` is invalid"),
-        ({"text": False}, "need text"),
+        ({"text": False}, "needs text"),
         ({"width": 30}, "multiple of four times"),
         ({"extends": "tiny.yaml"}, "extends itself"),
-        ({"backbone": [], "head": []}, "stock Ultralytics model"),
+        ({"backbone": [], "head": []}, "must list rows"),
     ],
 )
 def test_a_wrong_model_yaml_is_explained(tiny_yaml, changes, message):

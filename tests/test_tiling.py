@@ -26,11 +26,20 @@ def perfect(tiles):
     return found
 
 
-def detect(objects, size_wh, factor=1.0, overlap=0.2):
+def short_sighted(tiles):
+    """Like a network that was trained on crops, it does not see what is over 100 px long."""
+    found = []
+    for all_of in perfect(tiles):
+        seen = (all_of.boxes_xyxy[:, 2:] - all_of.boxes_xyxy[:, :2]).amax(1) <= 100
+        found.append(Detections(all_of.boxes_xyxy[seen], all_of.class_scores[seen], all_of.objectness[seen]))
+    return found
+
+
+def detect(objects, size_wh, overlap=0.2, detector=perfect, **scale):
     image = np.zeros((*size_wh[::-1], 3), np.uint8)
     for x1, y1, x2, y2, channel in objects:
         image[y1:y2, x1:x2, channel] = 255
-    pipeline = Pipeline(perfect, 32, 10**5, Scaling(factor), Tiling(True, 128, overlap), Selection(0.25, 0.7, 10**5))
+    pipeline = Pipeline(detector, 32, 10**5, Scaling(**scale), Tiling(True, 128, overlap), Selection(0.25, 0.7, 10**5))
     prepared = pipeline.prepare(image)
     rows = pipeline.finish(prepared, pipeline.infer([prepared])[0])
     return sorted(rows[:, [0, 1, 2, 3, 5]].round().int().tolist())
@@ -59,6 +68,21 @@ def test_each_object_is_reported_once_and_whole_wherever_the_seams_fall(seed, ov
     assert detect(objects, (int(rng.integers(300, 400)), int(rng.integers(300, 400))), overlap=overlap) == sorted(
         objects
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_whole_view_finds_a_large_object_once_and_leaves_the_small_ones_on_it(seed):
+    rng = np.random.default_rng(seed)
+    (x, y), (width, height) = (rng.integers(1, 40, 2) * 4).tolist(), (rng.integers(17, 80, 2) * 4).tolist()
+    objects = [[x, y, x + width, y + height, 0], [x + 20, y + 20, x + 36, y + 32, 1], [490, 490, 500, 498, 0]]
+    for detector in (perfect, short_sighted):
+        assert detect(objects, (512, 512), detector=detector, large_px=64) == sorted(objects)
+
+
+def test_an_image_of_one_tile_gets_a_whole_view_only_if_the_scale_asks_for_it():
+    objects = [[8, 8, 148, 120, 0], [20, 20, 30, 30, 1]]
+    assert detect(objects, (160, 160), detector=short_sighted) == objects[1:]
+    assert detect(objects, (160, 160), detector=short_sighted, large_px=100, whole_factor=0.5) == objects
 
 
 def test_boxes_come_back_in_source_pixels():

@@ -1,3 +1,6 @@
+import re
+from copy import deepcopy
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -56,5 +59,29 @@ def test_trunk_gives_torchvisions_own_features(tmp_path):
 
 
 def test_weights_of_another_family_are_refused(tiny_yaml, learnt, quick):
-    with pytest.raises(ArgumentError, match="another family"):
+    with pytest.raises(ArgumentError, match=r"Nothing in .* fits"):
         YOLOUAV(tiny_yaml()).train(**quick, pretrained=learnt.trainer.best)
+
+
+@pytest.mark.parametrize("name", ["plain.safetensors", "wrapped.pth"])
+def test_a_classifiers_weights_start_the_trunk(tiny_yaml, quick, tmp_path, name, log):
+    weights = resnet18().state_dict()
+    if name.endswith(".pth"):
+        torch.save({"state_dict": {f"module.backbone.{key}": value for key, value in weights.items()}}, tmp_path / name)
+    else:
+        save_file(weights, tmp_path / name)
+    model = YOLOUAV(tiny_yaml("uav-yolo-n.yaml", trunk_weights="never/fetched"))
+    model.train(**quick, pretrained=tmp_path / name, freeze=4)
+    assert model.model.trunk.stages[3][1].conv2.conv.weight.equal(weights["layer3.1.conv2.weight"].half().float())
+    assert re.search(r"Took 90 of \d+ tensors .* 9\d% of the parameters", log.text)
+
+
+def test_no_clear_candidate_is_cut_off(learnt):
+    """A model that is sure of every cell has 5,376 candidates here, which is far more than fainter ones may have."""
+    network = deepcopy(learnt.model)
+    prompts, image = network.resolve(None), torch.rand(1, 3, 512, 512)
+    for bias, conf, count in ((50, 0.0, 5376), (50, 0.25, 5376), (-50, 0.0, 1024), (-50, 0.25, 1)):
+        network.scores.bias.data.fill_(bias)
+        (found,) = network.detect(image, prompts, conf=conf)
+        assert len(found.objectness) == count
+        assert (found.class_scores > 0.9).all() == (bias > 0)

@@ -8,6 +8,7 @@ from ultralytics.cfg import _handle_deprecation
 from ultralytics.data.loaders import LoadImagesAndVideos
 from ultralytics.engine.model import Model
 from ultralytics.engine.trainer import BaseTrainer
+from ultralytics.nn.tasks import _SafeLoad
 from ultralytics.utils import SETTINGS, callbacks
 
 from yolo_uav import YOLOUAV
@@ -19,6 +20,7 @@ from yolo_uav.engine.hardware import cores
     [
         (Model._new, ["self", "cfg", "task", "verbose"]),
         (Model._load, ["self", "weights", "task"]),
+        (_SafeLoad.loading, ["weight"]),
         (BaseTrainer._do_train, ["self"]),
         (BaseTrainer.check_resume, ["self", "overrides"]),
         (LoadImagesAndVideos._append_image, ["self", "paths", "imgs", "info", "path", "im0", "idx"]),

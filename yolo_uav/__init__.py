@@ -15,6 +15,7 @@ __all__ = ["YOLOUAV", "YOLOUAVError", "__version__", "check"]
 # Ultralytics reads these once, as it is imported. Without them it sends analytics and runs pip.
 os.environ.setdefault("YOLO_OFFLINE", "true")
 os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # It would ask PyPI for a newer release as it is imported.
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from yolo_uav import __version__, options
+from yolo_uav.catalogue import find_model
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
-from yolo_uav.files import find_file, read_yaml, shipped_yamls
+from yolo_uav.files import read_yaml, shipped_yamls
 
 MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
@@ -49,7 +50,8 @@ def help_text() -> str:
         f"yolo_uav {__version__}: open-vocabulary detection for drone and overhead imagery",
         "Usage: yolo_uav MODE key=value ...",
         "\n".join(["Modes:", *modes]),
-        f"Models:   {', '.join(shipped_yamls('cfg'))}, or a checkpoint",
+        f"Models:   {', '.join(shipped_yamls('cfg'))},\n"
+        "          a checkpoint, or a YAML or checkpoint of stock Ultralytics such as yolo26s.pt",
         f"Datasets: {', '.join(shipped_yamls('datasets_yaml'))}, or any Ultralytics data YAML",
         "\n".join(["Arguments of our own:", *ours]),
         "Ultralytics' arguments keep their meaning: time, epochs, batch, imgsz, device, conf, resume, name ...",
@@ -95,7 +97,7 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
     if name is None and arguments.get("cfg"):
         name = read_yaml(Path(arguments["cfg"])).get("model")
     if name is not None:
-        find_file(str(name), "cfg", "Model")
+        find_model(str(name))
     if mode == "synonyms":
         _start_synonyms(options.check(mode, arguments))
         return

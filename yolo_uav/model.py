@@ -11,12 +11,13 @@ from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
 
 from yolo_uav import clock, options
+from yolo_uav.catalogue import find_model
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.predictor import UAVPredictor
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError
-from yolo_uav.files import find_file, portable_name
+from yolo_uav.files import portable_name
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
@@ -36,7 +37,8 @@ class YOLOUAV(Model):
     """A detector for drone and overhead imagery, used like Ultralytics' `YOLO`.
 
     Args:
-        model: A checkpoint that `train` wrote, or a model YAML such as `uav-ovd.yaml`.
+        model: A checkpoint that `train` wrote, or a model YAML such as `uav-ovd.yaml`. Ultralytics' own
+            YAMLs and checkpoints, such as `yolo26s.pt`, open too.
 
     Examples:
         >>> model = YOLOUAV("uav-ovd.yaml")
@@ -49,7 +51,7 @@ class YOLOUAV(Model):
 
     def __init__(self, model: str | Path = "uav-ovd.yaml", task: str | None = None, verbose: bool = False) -> None:
         options.check("predict", {"task": task})
-        super().__init__(find_file(model, "cfg", "Model"), verbose=verbose)
+        super().__init__(find_model(model), verbose=verbose)
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._hold(Checkpoint.untrained(ModelConfig.from_yaml(cfg)), cfg)
@@ -71,7 +73,7 @@ class YOLOUAV(Model):
     def set_classes(self, classes: Any) -> None:
         """Look for these classes from now on, like `prompts=` but lasting. None goes back to the trained ones."""
         prompts = options.check("predict", {"prompts": classes}).get("prompts")
-        self.model.vocabulary.resolve(prompts, self.model.config.text_encoder)
+        self.model.resolve(prompts)
         self.overrides["prompts"] = prompts
 
     def predict(self, source: Any = None, stream: bool = False, **kwargs: Any) -> list[Results] | Iterator[Results]:
@@ -113,7 +115,7 @@ class YOLOUAV(Model):
             )
         if tuple(prompts) != self.model.vocabulary.names:
             LOGGER.warning(f"{Path(self.model_name).name} is untrained, so its boxes are random.")
-            self.model = build_network(self.model.config, Vocabulary.build(prompts, self.model.config.text_encoder))
+            self.model = build_network(self.model.config, Vocabulary.build(prompts, self.model.text_encoder))
             self.checkpoint, self.predictor = replace(self.checkpoint, network=self.model), None
 
     def val(self, **kwargs: Any) -> "UAVMetrics":
@@ -148,6 +150,9 @@ class YOLOUAV(Model):
         else:
             checkpoint = self.checkpoint
             recipe = options.check("train", checkpoint.network.config.train)
+            start = given.get("pretrained", recipe.get("pretrained", True))
+            if "lr0" in recipe and (isinstance(start, str) or (start and checkpoint.trained_on)):
+                recipe["lr0"] = round(recipe["lr0"] * self.model.fine_tuning_rate, 10)
             given = recipe | given | {"model": portable_name(Path(self.model_name))}
         if "data" not in given:
             raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
@@ -164,9 +169,10 @@ class YOLOUAV(Model):
             raise MissingFileError(f"resume: {path} is no checkpoint. Give the run's weights/last.pt as the model.")
         checkpoint = Checkpoint.load(path)
         if checkpoint.training is None:
-            raise ArgumentError(
-                f"{path} is from a run that finished, or is not its last.pt. To fine-tune it, drop resume."
-            )
+            cause = "is from a run that finished, or is not its last.pt"
+            if checkpoint.trained_on and not checkpoint.train_args:
+                cause = "is from Ultralytics, whose runs `yolo train resume` continues"
+            raise ArgumentError(f"{path} {cause}. To fine-tune it, drop resume.")
         before = checkpoint.train_args
         if fixed := [k for k, v in given.items() if k not in {*MAY_CHANGE_ON_RESUME, "resume"} and v != before.get(k)]:
             raise ArgumentError(f"{fixed[0]}= cannot change when a run resumes. Leave it out, or start a new run.")

@@ -1,6 +1,5 @@
 """Arguments: ours, declared here once, and Ultralytics', with the defaults that differ and those that we refuse."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,9 +60,8 @@ def _flag(value: Any) -> bool:
 
 
 def _stages(value: Any) -> int | list[int]:
-    if isinstance(value, list | tuple):
-        return [int(_number(0, 4, "a count, or a list of the trunk's stages from 0 to 4")(stage)) for stage in value]
-    return int(_number(0, math.inf, "a count, or a list of the trunk's stages from 0 to 4")(value))
+    parse = _number(0, 1e6, "a count, or a list of the trunk's stages from 0")
+    return [int(parse(stage)) for stage in value] if isinstance(value, list | tuple) else int(parse(value))
 
 
 EVERY_MODE = ("train", "val", "predict")
@@ -84,7 +82,10 @@ OPTIONS = {
     "tile": Option(EVERY_MODE, "`auto` (unless imgsz is set), a size in source pixels, or False", _tile),
     "overlap": Option(EVERY_MODE, "the share by which tiles overlap", _number(0, 0.75, "a share from 0 to 0.75"), 0.2),
     "gsd": Option(EVERY_MODE, "the images' metres per pixel", _number(1e-4, 1e3, "metres per pixel, such as 0.05")),
-    "save_visdrone": Option(("val",), "write the predictions as a VisDrone submission", _flag, False),
+    "weather": Option(
+        ("train",), "the share of crops that get haze, blur or other light", _number(0, 1, "a share from 0 to 1"), 0.1
+    ),
+    "save_visdrone": Option(("val", "predict"), "write the predictions as a VisDrone submission", _flag, False),
 }
 
 # Ultralytics' arguments that we read more strictly, or in more forms, than it does.

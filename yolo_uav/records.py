@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 EVERY_CLASS = -1
 """The class id of an ignored region that hides objects of all classes."""
+PADDING_GREY = 114
+"""What networks see beyond the edge of an image."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,6 +58,12 @@ class Sample:
     def path(self) -> Path:
         """The image of the first modality, which names the sample."""
         return next(iter(self.images.values()))
+
+    @property
+    def ignored_classes(self) -> NDArray[np.bool_]:
+        """(M, C): the classes that each ignored region hides."""
+        hides = self.ignored_class_ids[:, None]
+        return (hides == np.arange(len(self.names))) | (hides == EVERY_CLASS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

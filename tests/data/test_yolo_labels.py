@@ -37,6 +37,15 @@ def test_rows_whose_meaning_is_plain(label, tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_a_numbered_class_can_be_ignored_and_a_lone_bad_row_stops_nothing(tmp_path):
+    data = yolo_set(tmp_path, f"{ROW}\n0 0.5 0.5 1 1", "ignore: [car]")
+    image(tmp_path / "images/train/b.jpg")
+    write(tmp_path / "labels/train/b.txt", "0 0.5 0.5 0.1")
+    (first, _), problems = scan(data)
+    assert (objects(first), first.ignored_xyxy.tolist()) == ([BOAT], [[0, 0, 200, 100]])
+    assert places(problems) == ["b.txt:1"]
+
+
 def test_overhang_is_clipped_and_keypoints_are_no_polygon(tmp_path):
     (sample,), _ = scan(yolo_set(tmp_path, "0 0.9 0.1 0.4 0.4 0.1 0.1 0.9 0.9", "kpt_shape: [2, 2]"))
     assert objects(sample) == [("car", 140, 0, 200, 30)]

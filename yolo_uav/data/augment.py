@@ -1,6 +1,8 @@
-"""Random changes to a training crop. The fields are Ultralytics' arguments of the same names."""
+"""Random changes to a training crop. The fields are the arguments of the same names."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +22,7 @@ class Augmentation:
     hsv_s: float = 0.0
     hsv_v: float = 0.0
     bgr: float = 0.0
+    weather: float = 0.0
 
     def linear_map(self, rng: np.random.Generator) -> NDArray[np.float64]:
         """A 2x2 matrix that zooms, turns, shears and flips.
@@ -37,7 +40,11 @@ class Augmentation:
         return flips @ np.array([[1, shear_x], [shear_y, 1]]) @ turn * max(rng.uniform(*zooms), 0.05)
 
     def recolour(self, image: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
-        """Shift a BGR image's hue, scale its saturation and brightness, and perhaps reverse its channels."""
+        """Shift a BGR image's hue, scale its saturation and brightness, and perhaps change its weather or channels."""
+        if self.weather and rng.random() < self.weather:
+            change = _weathers()[rng.integers(len(_weathers()))]
+            change.set_random_seed(int(rng.integers(1 << 31)))
+            image = change(image=image)["image"]
         if self.hsv_h or self.hsv_s or self.hsv_v:
             hue, saturation, value = rng.uniform(-1, 1, 3) * (self.hsv_h, self.hsv_s, self.hsv_v)
             levels = np.arange(256)
@@ -45,3 +52,18 @@ class Augmentation:
             shifted = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HSV), table.clip(0, 255).astype(np.uint8)[None])
             image = np.asarray(cv2.cvtColor(shifted, cv2.COLOR_HSV2BGR))
         return image[..., ::-1].copy() if rng.random() < self.bgr else image
+
+
+@cache
+def _weathers() -> list[Any]:
+    """None of these moves an object, and each is mild enough to leave one of a few pixels visible."""
+    import albumentations as A
+
+    return [
+        # Haze over a crop's small field of view is even: it takes contrast away and adds light.
+        A.RandomBrightnessContrast(brightness_limit=(0.1, 0.3), contrast_limit=(-0.5, -0.2), p=1),
+        A.MotionBlur(blur_limit=(3, 5), allow_shifted=False, direction_range=(0, 0), p=1),
+        A.GaussianBlur(sigma_limit=(0.5, 1.2), p=1),
+        A.RandomGamma(gamma_limit=(60, 180), p=1),
+        A.RandomShadow(shadow_roi=(0, 0, 1, 1), shadow_intensity_range=(0.2, 0.5), p=1),
+    ]

@@ -15,8 +15,8 @@ from torch.utils.data import Dataset
 
 from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.imagery import read_image
-from yolo_uav.data.scaling import PADDING_GREY, Scaling, resize
-from yolo_uav.records import EVERY_CLASS, Sample
+from yolo_uav.data.scaling import Scaling, resize
+from yolo_uav.records import PADDING_GREY, Sample
 
 OBJECT_SHARE = 0.85
 """The share of windows that are placed on an object; the others fall anywhere."""
@@ -136,11 +136,10 @@ class Crops(Dataset[dict[str, Tensor]]):
         cut = boxes.clip(*limits)
         kept = (_area(cut) >= MIN_VISIBLE * _area(boxes)) & (cut[:, 2:] - cut[:, :2] >= 1).all(axis=1)
         classes = np.arange(len(sample.names))
-        hides = sample.ignored_class_ids[:, None]
         regions = np.concatenate([ignored.clip(*limits), cut, window[None]])
         excused = np.concatenate(
             [
-                (hides == classes) | (hides == EVERY_CLASS),
+                sample.ignored_classes,
                 self._related[sample.class_ids] | ((sample.class_ids[:, None] == classes) & ~kept[:, None]),
                 ~np.isin(classes, list(sample.labelled))[None],
             ]
@@ -156,7 +155,8 @@ class Crops(Dataset[dict[str, Tensor]]):
     def _image(self, index: int) -> NDArray[np.uint8]:
         if index not in self._cache:
             sample = self.samples[index]
-            self._cache[index] = resize(read_image(sample.path), self._cached_factor(sample))
+            image = read_image(sample.path, factor := self._cached_factor(sample))
+            self._cache[index] = resize(image, factor * sample.size_wh[0] / image.shape[1])
             self._cached_bytes += self._cache[index].nbytes
         self._cache.move_to_end(index)
         while self._cached_bytes > self.cache_bytes and len(self._cache) > 1:

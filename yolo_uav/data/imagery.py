@@ -10,12 +10,17 @@ from ultralytics.utils.patches import imread
 from yolo_uav.errors import BadFileError
 
 ANY_DEPTH_BGR = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+REDUCED = ((0.25, cv2.IMREAD_REDUCED_COLOR_4), (0.5, cv2.IMREAD_REDUCED_COLOR_2))
 STRETCH_PERCENTILES = (0.1, 99.9)
 
 
-def read_image(path: Path) -> NDArray[np.uint8]:
-    """Read a grey or colour image of any bit depth, turned as its EXIF data says."""
-    image = imread(path, ANY_DEPTH_BGR)
+def read_image(path: Path, factor: float = 1.0) -> NDArray[np.uint8]:
+    """Read a grey or colour image of any bit depth, turned as its EXIF data says.
+
+    If it is to be shrunk by `factor`, a JPEG may come at a half or a quarter of its size, which decodes much faster.
+    """
+    reduced = (flag for share, flag in REDUCED if factor <= share and path.suffix.lower() in (".jpg", ".jpeg"))
+    image = imread(path, next(reduced, ANY_DEPTH_BGR))
     if image is None:
         raise BadFileError(
             f"{path} cannot be decoded: it is cut off, or no grey or colour image. Replace or remove it."

@@ -79,6 +79,7 @@ def _merged(members: Sequence[DataSpec]) -> DataSpec:
         members[0],
         names=names,
         synonyms={name: tuple(word for word in synonyms[name] if claims[word] == 1) for name in names},
+        contested={name: tuple(word for word in synonyms[name] if claims[word] > 1) for name in names},
         parents=parents,
         splits=joined(member.splits for member in members),
         nadir=all(member.nadir for member in members),

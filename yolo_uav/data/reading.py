@@ -20,6 +20,7 @@ from yolo_uav.text.names import name_key
 if TYPE_CHECKING:
     from yolo_uav.data.spec import DataSpec
 
+UNREADABLE_LABELS = "label files that cannot be read, each of which would stop a run"
 MAX_SHOWN = 5
 """How many problems of each kind are logged."""
 
@@ -42,13 +43,23 @@ def listed(problems: list[Problem], limit: int | None = None) -> list[str]:
     return paragraphs
 
 
-def scan_split(spec: DataSpec, split: str, list_repairs: bool = False) -> tuple[list[Sample], list[Problem]]:
-    """Like `read_split`, but return every problem instead of logging the first few."""
+def scan_split(spec: DataSpec, split: str, thorough: bool = False) -> tuple[list[Sample], list[Problem]]:
+    """Like `read_split`, but return every problem instead of logging the first few.
+
+    If `thorough`, the problems include each repair, and each label file that would otherwise be an error.
+    """
     with plain_errors():
         scan, entries = _list_entries(spec, split)
         collector = Collector(scan)
+        samples: list[Sample] = []
         with TQDM(entries, desc=f"{split}: reading {spec.root}") as bar:
-            samples = [sample for entry in bar if (sample := collector.sample(entry))]
+            for entry in bar:
+                try:
+                    samples += filter(None, [collector.sample(entry)])
+                except BadFileError as error:
+                    if not thorough:
+                        raise
+                    scan.report(UNREADABLE_LABELS, str(error))
     boxes = sum(len(sample.class_ids) for sample in samples)
     bad_rows = [problem for problem in scan.problems if problem.kind == BAD_ROW]
     if not samples or (bad_rows and not boxes):
@@ -60,7 +71,7 @@ def scan_split(spec: DataSpec, split: str, list_repairs: bool = False) -> tuple[
     empty = sum(not len(sample.class_ids) for sample in samples)
     repairs = f", {len(collector.repairs)} {REPAIRED}" if collector.repairs else ""
     LOGGER.info(f"{split}: {len(samples)} images, {boxes} boxes, {empty} backgrounds{repairs}")
-    return samples, scan.problems + collector.repairs * list_repairs
+    return samples, scan.problems + collector.repairs * thorough
 
 
 def names_in_labels(spec: DataSpec) -> tuple[str, ...]:

@@ -17,9 +17,8 @@ SMALL_OBJECT_PX = 20
 """The size, two and a half cells of the finest map, that a dataset's smallest tenth of objects is brought to."""
 FACTOR_LIMITS = (0.05, 1.0)
 CROP_LIMITS_PX = (256, 640)
-CROP_MARGIN = 1.5
+CROP_MARGIN, LONG_PERCENTILE = 1.5, 98
 """A crop is this many times as wide as all but the longest 2% of objects."""
-PADDING_GREY = 114
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,21 @@ class Scaling:
     """Ultralytics' `imgsz`. If set, it takes the place of `factor`."""
     working_gsd_m: float | None = None
     """The ground that a working pixel covered in training, if that is known."""
+    large_px: int = 0
+    """Objects longer than this, in working pixels, are also looked for in a shrunk view of the whole image. 0: none."""
+    whole_factor: float = 1.0
+    """That view is at most this share of the working size."""
 
     @classmethod
-    def for_objects(cls, samples: Sequence[Sample]) -> Scaling:
-        """Shrink the images as far as their small objects allow."""
+    def for_objects(cls, samples: Sequence[Sample], stride: int = 32) -> Scaling:
+        """Shrink the images as far as their small objects allow, and plan a whole view if a class outgrows a crop."""
         sizes = np.sqrt(_box_sizes(samples, cls()).prod(axis=1))
-        return cls(round(float(np.clip(SMALL_OBJECT_PX / np.percentile(sizes, 10), *FACTOR_LIMITS)), 2))
+        scaling = cls(round(float(np.clip(SMALL_OBJECT_PX / np.percentile(sizes, 10), *FACTOR_LIMITS)), 2))
+        lengths, class_ids = _box_sizes(samples, scaling).max(axis=1), np.concatenate([s.class_ids for s in samples])
+        longest = max(float(np.percentile(lengths[class_ids == c], LONG_PERCENTILE)) for c in np.unique(class_ids))
+        if longest <= (crop_px := scaling.crop_px(samples, stride)):
+            return scaling
+        return replace(scaling, large_px=crop_px, whole_factor=round(min(crop_px / CROP_MARGIN / longest, 0.5), 3))
 
     def overridden(self, imgsz: int | None, gsd_m: float | None) -> Scaling:
         """Apply a user's `imgsz` or, failing that, the ground resolution of their images."""
@@ -50,11 +58,11 @@ class Scaling:
     def factor_for(self, size_wh: tuple[int, int]) -> float:
         return self.long_side_px / max(size_wh) if self.long_side_px else self.factor
 
-    def crop_px(self, samples: Sequence[Sample], stride: int) -> int:
+    def crop_px(self, samples: Sequence[Sample], stride: int = 32) -> int:
         """The side of a training crop: the whole image under `imgsz`, else what holds nearly every object whole."""
         if self.long_side_px:
             return round_up(self.long_side_px, stride)
-        longest = np.percentile(_box_sizes(samples, self).max(axis=1), 98)
+        longest = np.percentile(_box_sizes(samples, self).max(axis=1), LONG_PERCENTILE)
         whole = max(max(sample.size_wh) for sample in samples) * self.factor
         return round_up(max(min(float(np.clip(longest * CROP_MARGIN, *CROP_LIMITS_PX)), whole), 2 * stride), stride)
 

@@ -34,6 +34,8 @@ class DataSpec:
     names: tuple[str, ...] = ()
     synonyms: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Every class has an entry, which may be empty."""
+    contested: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """In merged datasets, a class's synonyms that stand for another class too. They lead to neither."""
     parents: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The classes under each broader name, which need not be a class itself."""
     splits: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import io
+import re
 import warnings
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 
 from yolo_uav import __version__
 from yolo_uav.data.scaling import Scaling
+from yolo_uav.engine.stock_files import network_of, pickled_model, restricted_load
 from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
 from yolo_uav.files import replacing
 from yolo_uav.nn.config import ModelConfig
@@ -21,6 +24,8 @@ from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Vocabulary
 
 FORMAT, FORMAT_VERSION = "yolo_uav", 1
+STOCK_LARGE_PX = 16
+"""A stock model was trained on whole images, so nearly all that it finds in the whole view counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,38 +79,55 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint:
-        """Open a checkpoint without running any code from it."""
-        content = _read(path)
+        """Open a checkpoint of ours or of stock Ultralytics without running any code from it."""
+        return cls.from_content(read_weights_file(path), path)
+
+    @classmethod
+    def from_content(cls, content: Any, path: Path) -> Checkpoint:
+        if not is_checkpoint(content):
+            raise BadFileError(
+                f"{path} is not a checkpoint of yolo_uav or Ultralytics. Give a best.pt or last.pt that training "
+                "wrote, or a model YAML such as uav-ovd.yaml."
+            )
         try:
-            config = ModelConfig.from_dict(content["config"], path)
-            with torch.device("meta"):  # No time is spent on random weights, and no memory on a false `config`.
-                network = build_network(config, Vocabulary(**content["vocabulary"]))
-            weights = {k: v.float() if v.is_floating_point() else v for k, v in content["weights"].items()}
-            network.load_state_dict(weights, assign=True)
-            kept = {key: content[key] for key in ("trained_on", "holdout", "train_args", "train_metrics", "training")}
-            return cls(network.eval(), Scaling(**content["scaling"]), **kept)
+            return cls._ours(content, path) if content.get("format") == FORMAT else cls._stock(content, path)
         except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
             raise BadFileError(f"{path} is a damaged checkpoint ({one_line(error)[:120]}). Use another copy.") from None
 
+    @classmethod
+    def _ours(cls, content: dict[str, Any], path: Path) -> Checkpoint:
+        if (version := content.get("format_version")) != FORMAT_VERSION:
+            raise BadFileError(f"{path} has checkpoint format {version}. Upgrade yolo_uav to open it.")
+        config = ModelConfig.from_dict(content["config"], path)
+        with torch.device("meta"):  # No time is spent on random weights, and no memory on a false `config`.
+            network = build_network(config, Vocabulary(**content["vocabulary"]))
+        weights = {k: v.float() if v.is_floating_point() else v for k, v in content["weights"].items()}
+        network.load_state_dict(weights, assign=True)
+        kept = {key: content[key] for key in ("trained_on", "holdout", "train_args", "train_metrics", "training")}
+        return cls(network.eval(), Scaling(**content["scaling"]), **kept)
 
-def _read(path: Path) -> dict[str, Any]:
+    @classmethod
+    def _stock(cls, content: dict[str, Any], path: Path) -> Checkpoint:
+        """It does not say how large its objects were, so it sees images both at their own scale and whole."""
+        network, names = network_of(pickled_model(content), content.get("train_args") or {}, path)
+        return cls(network, Scaling(large_px=STOCK_LARGE_PX), trained_on=names)
+
+
+def is_checkpoint(content: Any) -> bool:
+    return isinstance(content, dict) and (content.get("format") == FORMAT or pickled_model(content) is not None)
+
+
+def read_weights_file(path: Path) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            return load_file(path) if path.suffix.lower() == ".safetensors" else restricted_load(path)
     except Exception as error:  # What torch raises depends on which bytes it stumbles over.
-        if "ultralytics." in str(error):
-            raise BadFileError(f"{path} is a stock Ultralytics checkpoint. Run it with `yolo` instead.") from None
-        content = None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise BadFileError(
-            f"{path} is not a yolo_uav checkpoint, or is cut off. Give a best.pt or last.pt that `train` wrote, "
-            "or a model YAML such as uav-ovd.yaml."
-        )
-    if content.get("format_version") != FORMAT_VERSION:
-        raise BadFileError(
-            f"{path} has checkpoint format {content.get('format_version')}. Upgrade yolo_uav to open it."
-        )
-    return content
+        if foreign := re.search(r"GLOBAL (\S+)|No module named '(\S+)'", str(error)):
+            raise BadFileError(
+                f"{path} holds code ({foreign[1] or foreign[2]}), which is not run. If it is an Ultralytics checkpoint "
+                "that you trust, open it with `YOLO`, delete any `model.clip_model`, and `save` it again."
+            ) from None
+        raise BadFileError(f"{path} is not a checkpoint, or is cut off. Give a whole best.pt or last.pt.") from None
 
 
 def _plain(value: Any) -> Any:

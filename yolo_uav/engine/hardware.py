@@ -44,7 +44,7 @@ class Hardware:
     def take_machine(self) -> None:
         if self.is_cpu:
             torch.set_num_threads(cores())
-            _keep_freed_memory()
+            keep_freed_memory()
 
     def wait(self) -> None:
         """Return once the device has done what it was given."""
@@ -93,7 +93,7 @@ def cores() -> int:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, and faulting it in again can take a quarter of a pass."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -18,7 +18,6 @@ from yolo_uav.data.subsets import spread
 from yolo_uav.engine.hardware import cores
 from yolo_uav.engine.plots import SHEET_IMAGES, save_label_statistics, save_labelled_sheet
 from yolo_uav.errors import BadFileError, MissingFileError
-from yolo_uav.nn.detector import Detector
 from yolo_uav.records import Sample
 
 UNDECODABLE = "images that cannot be decoded"
@@ -43,8 +42,8 @@ def inspect_dataset(spec: DataSpec, save_dir: Path) -> Inspection:
     problems += [Problem(UNDECODABLE, str(path)) for path in undecodable] + shared
     summary = [*_counts(spec.names, splits), ""]
     save_dir.mkdir(parents=True, exist_ok=True)
-    first = next(iter(splits.values()))
-    if labelled := [sample for sample in first if len(sample.class_ids) and sample.path not in undecodable]:
+    first, left_out = next(iter(splits.values())), set(undecodable)
+    if labelled := [sample for sample in first if len(sample.class_ids) and sample.path not in left_out]:
         summary += [*_sizes(labelled), ""]
         save_label_statistics(save_dir, labelled)
         save_labelled_sheet(save_dir / "samples.jpg", spread(labelled, SHEET_IMAGES))
@@ -65,7 +64,7 @@ def _read_splits(spec: DataSpec) -> tuple[dict[str, list[Sample]], list[Problem]
         if split == "test" and sources == spec.sources.get("val"):
             continue
         try:
-            splits[split], found = scan_split(spec, split, list_repairs=True)
+            splits[split], found = scan_split(spec, split, thorough=True)
         except (MissingFileError, BadFileError) as error:
             if not splits:
                 raise
@@ -123,5 +122,5 @@ def _sizes(samples: Sequence[Sample]) -> list[str]:
     return [
         f"{'percentile':<22}" + "".join(f"{p:>8}" for p in PERCENTILES),
         *(f"{k:<22}" + "".join(f"{x:8.2f}" for x in np.percentile(v, PERCENTILES)) for k, v in measures.items()),
-        f"Training will use {scaling}, in crops of {scaling.crop_px(samples, Detector.stride)} px.",
+        f"Training will use {scaling}, in crops of {scaling.crop_px(samples)} px.",
     ]

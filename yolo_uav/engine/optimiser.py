@@ -74,10 +74,11 @@ class Stepper:
 
 def _optimiser(network: Detector, args: Any, hardware: Hardware) -> torch.optim.Optimizer:
     members: dict[tuple[float, float, bool], list[Tensor]] = {}
+    class_keys = network.class_keys()
     for name, weight in network.named_parameters():
         if weight.requires_grad:
             gently = name.startswith("trunk.") and bool(args.pretrained) and network.trunk.keeps_knowledge
-            orthogonal = args.optimizer == "Muon" and not gently and _is_hidden_matrix(name, weight)
+            orthogonal = args.optimizer == "Muon" and not gently and name not in class_keys and _is_hidden(name, weight)
             rate = GENTLE_RATE if gently else MUON_RATE if orthogonal else 1.0
             members.setdefault((rate, args.weight_decay * (weight.ndim > 1), orthogonal), []).append(weight)
     groups = [
@@ -92,7 +93,7 @@ def _optimiser(network: Detector, args: Any, hardware: Hardware) -> torch.optim.
     return getattr(torch.optim, args.optimizer)(groups, lr=args.lr0, **options)
 
 
-def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
-    """Not the layers that take text or box sizes in, or that give scores, boxes or sampling points out."""
-    at_the_rim = name.endswith(("projection", "offsets.weight", "weights.weight"))
+def _is_hidden(name: str, weight: Tensor) -> bool:
+    """Whether it is a matrix, but not of a layer that takes box sizes in, or gives boxes or sampling points out."""
+    at_the_rim = name.endswith(("offsets.weight", "weights.weight"))
     return weight.ndim > 1 and min(len(weight), weight[0].numel()) > 4 and not at_the_rim

@@ -1,9 +1,11 @@
 """`predict`: our pipeline inside Ultralytics' loop, which brings its sources, `Results` and saved files."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 from torch import Tensor
@@ -17,9 +19,15 @@ from yolo_uav.data.imagery import ANY_DEPTH_BGR, read_image, to_8_bit
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import find_classes
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
+from yolo_uav.engine.result_files import write_visdrone
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError, one_line
 from yolo_uav.inference.pipeline import Prepared
+
+HEADLESS = (
+    "show= needs OpenCV's windows, but the headless OpenCV that Albumentations brings has taken its place. "
+    "Run: pip install --force-reinstall --no-deps opencv-python"
+)
 
 
 class _Files(LoadImagesAndVideos):
@@ -50,11 +58,15 @@ class UAVPredictor(BasePredictor):
         super().__init__(args, _callbacks=callbacks)
         drop_analytics(self.callbacks)
         self.model, self.device = runtime, runtime.hardware.device
-        prompts = runtime.resolve(args.prompts)
+        prompts = runtime.network.resolve(args.prompts)
+        if not prompts.names:
+            raise ArgumentError("This model has no classes of its own. Give prompts=, such as prompts=car,boat.")
         self.names = dict(enumerate(prompts.names))
         wanted = args.classes and tuple(map(prompts.names.index, find_classes(args.classes, prompts.names, "classes")))
         self.pipeline = runtime.pipeline(prompts, scaling, args, wanted or None)
         self.unreadable: list[str] = []
+        if args.show and re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
+            LOGGER.warning(HEADLESS)
 
     def results_of(self, source: Any) -> Iterator[Results]:
         """Open the source now, so that a wrong one fails here, and yield its results when they are asked for."""
@@ -105,10 +117,13 @@ class UAVPredictor(BasePredictor):
         return self.pipeline.infer(im)
 
     def postprocess(self, preds: list[list[Tensor]], img: _Batch, orig_imgs: Any) -> list[Results]:
-        return [
+        results = [
             Results(original, path, self.names, boxes=self.pipeline.finish(prepared, found))
             for original, path, prepared, found in zip(self.originals, self.batch[0], img, preds, strict=True)
         ]
+        for result in results if self.args.save_visdrone else ():
+            write_visdrone(self.save_dir / "visdrone" / f"{Path(result.path).stem}.txt", result.boxes.data.numpy())
+        return results
 
 
 def _is_path(source: Any) -> bool:

@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.hardware import DTYPES, Hardware
-from yolo_uav.inference.pipeline import Pipeline, Tiling
+from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
 from yolo_uav.nn.detector import Detector
-from yolo_uav.nn.layers import fold
 from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Prompts
 
@@ -30,22 +29,17 @@ class Runtime:
     def __init__(self, network: Detector, hardware: Hardware) -> None:
         self.hardware, self.stride = hardware, network.stride
         self.network = deepcopy(network).float().eval()
-        fold(self.network)
-        for module in self.network.requires_grad_(False).modules():
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(DTYPES[hardware.precision])
+        self.network.prepare_for_inference(DTYPES[hardware.precision])
+        self.network.requires_grad_(False)
         hardware.place(self.network)
 
     def warmup(self, im: Any) -> None:
         """Nothing: a pass on blank input would only delay the first result."""
 
-    def resolve(self, prompts: list[str] | None, children: bool = True) -> Prompts:
-        return self.network.vocabulary.resolve(prompts, self.network.config.text_encoder, children)
-
     @torch.inference_mode()
-    def detect(self, images: Tensor, prompts: Prompts) -> list[Detections]:
+    def detect(self, images: Tensor, prompts: Prompts, conf: float) -> list[Detections]:
         with self.hardware.autocast():
-            return self.network.detect(self.hardware.network_input(images), prompts)
+            return self.network.detect(self.hardware.network_input(images), prompts, conf=conf)
 
     def pipeline(
         self, prompts: Prompts, scaling: Scaling, args: Any, classes: tuple[int, ...] | None = None
@@ -54,10 +48,12 @@ class Runtime:
         scaling = scaling.overridden(args.imgsz, args.gsd)
         tile = scaling.long_side_px is None if args.tile is None else True if args.tile == "auto" else args.tile
         return Pipeline(
-            detect=partial(self.detect, prompts=prompts),
+            detect=partial(self.detect, prompts=prompts, conf=args.conf),
             stride=self.stride,
             batch_pixels=CPU_BATCH_PIXELS if self.hardware.is_cpu else GPU_BATCH_PIXELS,
             scaling=scaling,
-            tiling=Tiling(tile, self.network.config.tile_px, args.overlap),
+            tiling=Tiling(
+                tile, self.network.config.tile_px, args.overlap, 1 if self.network.fixed_input else AUTO_TILE_SLACK
+            ),
             selection=Selection(args.conf, args.iou, args.max_det, args.agnostic_nms or args.single_cls, classes),
         )

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from ultralytics.utils import LOGGER
 
+from yolo_uav.catalogue import find_model
 from yolo_uav.data.merging import Datasets
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes
-from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.checkpoint import Checkpoint, is_checkpoint, read_weights_file
+from yolo_uav.engine.transfer import take_weights
 from yolo_uav.errors import ArgumentError
-from yolo_uav.files import find_file
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
 from yolo_uav.records import Sample
@@ -67,21 +67,26 @@ class TrainingData:
 
 def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkpoint:
     """Give `model` the dataset's classes and scale, and the weights that `pretrained=` asks for."""
-    config, donor = model.network.config, model if model.trained_on and args.pretrained else None
+    config, origin = model.network.config, args.model
+    donor, published = model if model.trained_on and args.pretrained else None, None
     if isinstance(args.pretrained, str):
-        donor = Checkpoint.load(find_file(args.pretrained, "cfg", "pretrained= checkpoint"))
-    if donor and donor.network.config.family != config.family:
-        raise ArgumentError(f"pretrained={args.pretrained} is of another family. Give it as model= to fine-tune it.")
-    vocabulary = _vocabulary(model, data)
+        origin = find_model(args.pretrained, "pretrained=")
+        content = read_weights_file(origin)
+        donor, published = (
+            (Checkpoint.from_content(content, origin), None) if is_checkpoint(content) else (None, content)
+        )
+    # The text is embedded by the network whose weights are taken, since YOLOE's encoder has weights of its own.
+    speaker = donor if donor and donor.network.config.text_encoder == config.text_encoder else model
+    vocabulary = _vocabulary(speaker.network, data, config.class_extension)
     network = build_network(config, vocabulary)
-    if args.pretrained and not (donor and _shapes(network.trunk).items() <= _shapes(donor.network.trunk).items()):
+    if donor or isinstance(args.pretrained, str):
+        take_weights(network, donor.network if donor else published, origin)
+    elif args.pretrained:
         network.trunk.load_public_weights()
-    if donor:
-        _take_weights(network, donor.network, args.pretrained if donor is not model else args.model)
     if seen := [name for name in data.holdout if donor and donor.has_seen(name)]:
         LOGGER.warning(f"The starting weights were trained on {', '.join(seen)}, so val will not call those unseen.")
 
-    scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train)
+    scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train, network.stride)
     if args.gsd:
         scaling = replace(scaling, working_gsd_m=args.gsd / scaling.factor_for(data.train[0].size_wh))
     words = [*(donor.trained_on if donor else ())]
@@ -92,9 +97,8 @@ def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkp
     return Checkpoint(network, scaling, tuple(dict.fromkeys(words)), unseen)
 
 
-def _vocabulary(model: Checkpoint, data: TrainingData) -> Vocabulary:
-    config = model.network.config
-    encoder, known = config.text_encoder, model.network.vocabulary.embeddings_by_key()
+def _vocabulary(speaker: Detector, data: TrainingData, extend: bool) -> Vocabulary:
+    encoder, known = speaker.text_encoder, speaker.vocabulary.embeddings_by_key()
 
     def encode(phrases: Sequence[str]) -> Tensor:
         """Words that the model already holds need no CLIP, and so no download."""
@@ -102,25 +106,4 @@ def _vocabulary(model: Checkpoint, data: TrainingData) -> Vocabulary:
         return torch.stack([known[name_key(p)] if name_key(p) in known else encoder([p])[0] for p in phrases])
 
     parents = {parent: children for parent, children in data.spec.parents.items() if parent not in data.holdout}
-    return Vocabulary.build(data.names, encoder and encode, data.spec.synonyms, parents, config.class_extension)
-
-
-def _shapes(module: nn.Module) -> dict[str, torch.Size]:
-    return {key: value.shape for key, value in module.state_dict().items()}
-
-
-def _take_weights(network: Detector, donor: Detector, origin: str | Path) -> None:
-    """Copy the tensors that fit. A closed-set model has a row for each class, which goes with the class's name."""
-    own, offered = network.state_dict(), donor.state_dict()
-    for key in [key for key in offered if key.endswith("projection") and key in own]:
-        theirs = offered.pop(key)
-        if network.config.text and donor.config.text:
-            offered[key] = theirs
-        elif not network.config.text and not donor.config.text and theirs.shape[1] == own[key].shape[1]:
-            found = map(donor.vocabulary.find, network.vocabulary.names)
-            offered[key] = torch.stack(
-                [theirs[ids[0]] if ids else row for ids, row in zip(found, own[key], strict=True)]
-            )
-    fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
-    network.load_state_dict(fitting, strict=False)
-    LOGGER.info(f"Took {len(fitting)} of {len(own)} tensors from {origin}")
+    return Vocabulary.build(data.names, encoder and encode, data.spec.synonyms, parents, extend)

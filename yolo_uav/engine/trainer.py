@@ -36,12 +36,13 @@ from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.inference.pipeline import MIN_TILE_PX
 from yolo_uav.metrics.detection import coco_scores
 from yolo_uav.nn.targets import Targets
+from yolo_uav.records import Sample
 
 CPU_BATCH, GPU_BATCH = 8, 16
 SAVE_EVERY_S = 600
 VALIDATION_SHARE = 0.05
 """Under `time=`, one validation may take this share of the budget, and all together this share of the run so far."""
-MIN_VALIDATION_IMAGES = 20
+MIN_VALIDATION_IMAGES, MAX_EPOCH_VALIDATION_IMAGES = 20, 2000
 CLOSING_S = 20
 """Kept back from `time=` for the last saves and the plots."""
 PLOTTED_BATCHES = 3
@@ -122,7 +123,7 @@ class UAVTrainer(BaseTrainer):
         self.accumulate = max(round((args.nbs or args.batch) / args.batch), 1)
         budget_s = args.time * 3600 if args.time else None
         self.schedule = Schedule(len(self.crops) // self.batch_size, args.epochs, budget_s, self.started_at)
-        self.val, self.whole_val = self.dataset.val, self.dataset.whole_val
+        self.val, self.whole_val = _thinned(self.dataset.val, MAX_EPOCH_VALIDATION_IMAGES), self.dataset.whole_val
         val_args = copy(args)
         val_args.mode, val_args.gsd, val_args.holdout = "val", None, None
         self.validator = UAVValidator(val_args, Hardware.for_args(val_args), self.save_dir, self.callbacks)
@@ -168,6 +169,8 @@ class UAVTrainer(BaseTrainer):
     def _crops(self) -> Crops:
         args, scaling, samples = self.args, self.start.scaling, self.dataset.train
         crop_px = scaling.crop_px(samples, self.model.stride)
+        if self.model.fixed_input and not args.imgsz:
+            crop_px = round_up(self.model.config.tile_px, self.model.stride)
         if not isinstance(args.tile, bool) and isinstance(args.tile, int):
             crop_px = round_up(max(args.tile * scaling.factor_for(samples[0].size_wh), MIN_TILE_PX), self.model.stride)
         augmentation = Augmentation(**{field.name: getattr(args, field.name) for field in fields(Augmentation)})
@@ -200,10 +203,7 @@ class UAVTrainer(BaseTrainer):
             affordable = self.resumed["validation_images"]
         if affordable < len(self.whole_val):
             LOGGER.warning(f"time= leaves room to validate on {affordable} images. Run `val` afterwards to score all.")
-            self.val, self.whole_val = (
-                spread(sorted(samples, key=lambda sample: not len(sample.class_ids)), affordable)
-                for samples in (self.val, self.whole_val)
-            )
+            self.val, self.whole_val = _thinned(self.val, affordable), _thinned(self.whole_val, affordable)
         passes = len(self.val) + len(self.whole_val) * (2.5 if self.dataset.holdout else 1)
         self.schedule.reserve_s = 1.2 * passes * image_s + min(CLOSING_S, budget_s / 5)
 
@@ -339,3 +339,8 @@ class UAVTrainer(BaseTrainer):
         rows = torch.cat([batch["boxes_xyxy"], batch["class_ids"][..., None]], dim=-1).numpy()
         save_sheet(path, list(batch["images"].numpy()), [image[image[:, 4] >= 0] for image in rows], self.dataset.names)
         self.on_plot(path)
+
+
+def _thinned(samples: list[Sample], count: int) -> list[Sample]:
+    """At most `count` evenly spaced images, the first of which has an object."""
+    return samples if len(samples) <= count else spread(sorted(samples, key=lambda s: not len(s.class_ids)), count)

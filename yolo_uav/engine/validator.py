@@ -1,6 +1,5 @@
 """`val`: score what `predict` would return, matching prompts to the dataset's classes by name."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER, TQDM, colorstr
 from ultralytics.utils.metrics import ConfusionMatrix
 
@@ -21,11 +19,12 @@ from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.plots import SHEET_IMAGES, save_labelled_sheet, save_sheet
 from yolo_uav.engine.report import HEADER, UAVMetrics
+from yolo_uav.engine.result_files import distinct_names, write_coco, write_visdrone, write_yolo_text
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.inference.pipeline import Pipeline, Prepared
-from yolo_uav.metrics.detection import Rows, coco_scores
-from yolo_uav.metrics.protocols import PROTOCOLS, write_visdrone_results
+from yolo_uav.metrics.detection import Rows, coco_scores, not_ignored
+from yolo_uav.metrics.protocols import PROTOCOLS
 from yolo_uav.metrics.zero_shot import zero_shot_scores
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
@@ -51,7 +50,9 @@ class UAVValidator:
         if self.args.single_cls:
             samples, prompts = as_single_class(samples), {name: name for name in checkpoint.network.vocabulary.names}
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
-        if spec.format in PROTOCOLS and len(prompts) == len(spec.names) and not self.args.single_cls:
+        # Only the publisher's layout has sequences, and the ignored regions that its protocol needs.
+        published = spec.format in PROTOCOLS and samples[0].sequence is not None
+        if published and len(prompts) == len(spec.names) and not self.args.single_cls:
             self.metrics.official = PROTOCOLS[spec.format](samples, predictions)
         base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec)
         if novel:
@@ -100,7 +101,7 @@ class UAVValidator:
             return [np.zeros((0, 6), np.float32)] * len(samples)
         class_ids = np.array([0 if self.args.single_cls else samples[0].names.index(name) for name in asked])
         # As in `predict`, a trained class finds its children only if the user prompts with it.
-        resolved = runtime.resolve(list(asked.values()), children=bool(self.args.prompts))
+        resolved = network.resolve(list(asked.values()), children=bool(self.args.prompts))
         pipeline = runtime.pipeline(resolved, checkpoint.scaling, self.args)
         if announce:
             LOGGER.info(f"Validating in {self.hardware}: {pipeline}")
@@ -146,7 +147,8 @@ class UAVValidator:
     def _base_and_novel(self, checkpoint: Checkpoint, spec: DataSpec) -> tuple[list[int], list[int]]:
         """Of the classes that were scored, those that the model has seen, and the held-out ones that it has not."""
         held = held_out_classes(self.args.holdout, spec) if self.args.holdout else checkpoint.holdout
-        words = {int(i): (spec.names[i], *spec.synonyms[spec.names[i]]) for i in self.metrics.ap_class_index}
+        scored = {int(class_id): spec.names[class_id] for class_id in self.metrics.ap_class_index}
+        words = {i: (name, *spec.synonyms[name], *spec.contested.get(name, ())) for i, name in scored.items()}
         base = [class_id for class_id in words if any(map(checkpoint.has_seen, words[class_id]))]
         named = [class_id for class_id in words if set(map(name_key, held)) & set(map(name_key, words[class_id]))]
         if seen := [spec.names[class_id] for class_id in named if class_id in base]:
@@ -160,15 +162,12 @@ class UAVValidator:
             return
         self.save_dir.mkdir(parents=True, exist_ok=True)
         if self.args.save_json:
-            (self.save_dir / "predictions.json").write_text(json.dumps(_coco_results(samples, predictions)))
-        if self.args.save_visdrone:
-            write_visdrone_results(self.save_dir / "visdrone", samples, predictions)
-        if self.args.save_txt:
-            for sample, rows in zip(samples, predictions, strict=True):
-                path = self.save_dir / "labels" / f"{sample.path.stem}.txt"
-                path.unlink(missing_ok=True)
-                blank = np.broadcast_to(np.uint8(0), (*sample.size_wh[::-1], 3))
-                Results(blank, sample.path, self.names, torch.from_numpy(rows)).save_txt(path, self.args.save_conf)
+            write_coco(self.save_dir, samples, predictions)
+        for (_, stem), sample, rows in zip(distinct_names(samples), samples, predictions, strict=True):
+            if self.args.save_visdrone:
+                write_visdrone(self.save_dir / "visdrone" / f"{stem}.txt", rows)
+            if self.args.save_txt:
+                write_yolo_text(self.save_dir / "labels" / f"{stem}.txt", sample, rows, self.args.save_conf)
         if self.args.plots:
             self._plot(samples, predictions)
         LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")
@@ -176,7 +175,8 @@ class UAVValidator:
     def _plot(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
         self.metrics.plot(self.save_dir, self._on_plot)
         self.confusion_matrix = self.metrics.confusion_matrix = ConfusionMatrix(self.names)
-        for sample, rows in zip(samples, map(torch.from_numpy, predictions), strict=True):
+        for sample, every_row in zip(samples, predictions, strict=True):
+            rows = torch.from_numpy(not_ignored(sample, every_row[every_row[:, 4] > SHOWN_CONFIDENCE]))
             truth = {"bboxes": torch.from_numpy(sample.boxes_xyxy), "cls": torch.from_numpy(sample.class_ids)}
             self.confusion_matrix.process_batch({"bboxes": rows[:, :4], "conf": rows[:, 4], "cls": rows[:, 5]}, truth)
         for normalize in (True, False):
@@ -206,18 +206,3 @@ def _prepared_ahead(pipeline: Pipeline, samples: Sequence[Sample], size: int) ->
             if waiting:
                 yield list(waiting)
             waiting = started
-
-
-def _coco_results(samples: Sequence[Sample], predictions: Sequence[Rows]) -> list[dict[str, Any]]:
-    """As Ultralytics writes them: a file's stem is its image's id, and classes count from 1."""
-    return [
-        {
-            "image_id": int(stem) if (stem := sample.path.stem).isdecimal() else stem,
-            "file_name": sample.path.name,
-            "category_id": int(class_id) + 1,
-            "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
-            "score": round(confidence, 6),
-        }
-        for sample, rows in zip(samples, predictions, strict=True)
-        for x1, y1, x2, y2, confidence, class_id in rows.tolist()
-    ]

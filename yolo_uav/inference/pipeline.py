@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from yolo_uav.data.scaling import PADDING_GREY, Scaling, resize, round_up
+from yolo_uav.data.scaling import Scaling, resize, round_up
 from yolo_uav.inference.selection import Selection
 from yolo_uav.inference.tiling import join_tiles, tile_grid
-from yolo_uav.records import Detections
+from yolo_uav.records import PADDING_GREY, Detections
 
 MIN_TILE_PX = 64
 AUTO_TILE_SLACK = 1.3
@@ -26,15 +26,16 @@ class Tiling:
     auto_px: int
     """The side, in working pixels, that the network is made for."""
     overlap: float
+    slack: float = AUTO_TILE_SLACK
 
     def side_px(self, factor: float, working_wh: tuple[int, int]) -> int | None:
         if isinstance(self.tile, bool):
-            return self.auto_px if self.tile and max(working_wh) > self.auto_px * AUTO_TILE_SLACK else None
+            return self.auto_px if self.tile and max(working_wh) > self.auto_px * self.slack else None
         return max(round(self.tile * factor), MIN_TILE_PX)
 
     def __str__(self) -> str:
         if isinstance(self.tile, bool):
-            return f"tiled if still over {self.auto_px * AUTO_TILE_SLACK:.0f} px" if self.tile else "not tiled"
+            return f"tiled if still over {self.auto_px * self.slack:.0f} px" if self.tile else "not tiled"
         return f"in tiles of {self.tile} source px"
 
 
@@ -45,6 +46,15 @@ class Prepared:
     pixels: NDArray[np.uint8]
     tiles_xyxy: Tensor
     source_wh: tuple[int, int]
+    whole: NDArray[np.uint8] | None
+    """A shrunk view of all of it, for objects longer than `large_px`."""
+    large_px: int
+
+    @property
+    def views(self) -> list[NDArray[np.uint8]]:
+        """What the network sees: the tiles, and last the whole view."""
+        tiles = [self.pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in self.tiles_xyxy.tolist()]
+        return tiles if self.whole is None else [*tiles, self.whole]
 
 
 @dataclass(frozen=True)
@@ -63,32 +73,48 @@ class Pipeline:
         pixels = resize(image, factor)
         working_wh = pixels.shape[1], pixels.shape[0]
         side_px = self.tiling.side_px(factor, working_wh)
-        return Prepared(pixels, tile_grid(working_wh, side_px, self.tiling.overlap, self.stride), source_wh)
+        tiles = tile_grid(working_wh, side_px, self.tiling.overlap, self.stride)
+        large_px = min(self.scaling.large_px, side_px // 2) if side_px else self.scaling.large_px
+        share = min(self.scaling.whole_factor, self.tiling.auto_px / max(working_wh))
+        wanted = self.tiling.tile and 0 < large_px < max(working_wh) and (len(tiles) > 1 or share * AUTO_TILE_SLACK < 1)
+        return Prepared(pixels, tiles, source_wh, resize(pixels, share) if wanted else None, large_px)
 
     def infer(self, images: Sequence[Prepared]) -> list[list[Tensor]]:
-        """What each tile of each image holds. Only tiles of one shape share a batch, so none affects another."""
+        """What each view of each image holds. Only views of one shape share a batch, so none affects another."""
+        views = [view for image in images for view in image.views]
         by_shape = defaultdict(list)
-        for index, image in enumerate(images):
-            for x1, y1, x2, y2 in image.tiles_xyxy.tolist():
-                shape = round_up(y2 - y1, self.stride), round_up(x2 - x1, self.stride)
-                by_shape[shape].append((index, image.pixels[y1:y2, x1:x2]))
-        found: list[list[Tensor]] = [[] for _ in images]
-        for shape, tiles in by_shape.items():
+        for index, view in enumerate(views):
+            by_shape[round_up(view.shape[0], self.stride), round_up(view.shape[1], self.stride)].append(index)
+        found: dict[int, Tensor] = {}
+        for shape, indices in by_shape.items():
             count = max(self.batch_pixels // (shape[0] * shape[1]), 1)
-            for batch in (tiles[start : start + count] for start in range(0, len(tiles), count)):
-                padded = np.full((len(batch), *shape, 3), PADDING_GREY, np.uint8)
-                for slot, (_, tile) in zip(padded, batch, strict=True):
-                    slot[: tile.shape[0], : tile.shape[1]] = tile
-                for (index, tile), detections in zip(batch, self.detect(torch.from_numpy(padded)), strict=True):
-                    found[index].append(self.selection(detections, (tile.shape[1], tile.shape[0])).cpu())
-        return found
+            for batch in (indices[start : start + count] for start in range(0, len(indices), count)):
+                found.update(zip(batch, self._boxes_in([views[index] for index in batch], shape), strict=True))
+        in_order = (found[index] for index in range(len(views)))
+        return [[next(in_order) for _ in image.views] for image in images]
+
+    def _boxes_in(self, views: Sequence[NDArray[np.uint8]], shape: tuple[int, int]) -> list[Tensor]:
+        padded = np.full((len(views), *shape, 3), PADDING_GREY, np.uint8)
+        for slot, view in zip(padded, views, strict=True):
+            slot[: view.shape[0], : view.shape[1]] = view
+        found = zip(views, self.detect(torch.from_numpy(padded)), strict=True)
+        return [self.selection(detections, (view.shape[1], view.shape[0])).cpu() for view, detections in found]
 
     def finish(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
         """Rows of (x1, y1, x2, y2, confidence, class) in the image's own pixels, best first."""
-        rows = join_tiles(found, image.tiles_xyxy, self.selection.rivals)[: self.selection.max_det]
-        source = torch.tensor(image.source_wh * 2)
-        boxes = rows[:, :4] * (source / torch.tensor(image.pixels.shape[1::-1] * 2))
-        return torch.column_stack([boxes.minimum(source), rows[:, 4:]])
+        large, working_wh = None, image.pixels.shape[1::-1]
+        if image.whole is not None:
+            *found, large = found
+            large = _rescaled(large, image.whole.shape[1::-1], working_wh)
+            large = large[(large[:, 2:4] - large[:, :2]).amax(1) > image.large_px]
+        rows = join_tiles(found, image.tiles_xyxy, self.selection.rivals, large)[: self.selection.max_det]
+        return _rescaled(rows, working_wh, image.source_wh)
 
     def __str__(self) -> str:
-        return f"{self.scaling}, {self.tiling}"
+        whole = ", and whole for large objects" if self.scaling.large_px and self.tiling.tile else ""
+        return f"{self.scaling}, {self.tiling}{whole}"
+
+
+def _rescaled(rows: Tensor, from_wh: tuple[int, ...], to_wh: tuple[int, ...]) -> Tensor:
+    limits = torch.tensor(to_wh * 2)
+    return torch.column_stack([(rows[:, :4] * (limits / torch.tensor(from_wh * 2))).minimum(limits), rows[:, 4:]])

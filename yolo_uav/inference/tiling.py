@@ -12,6 +12,7 @@ import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
+from torchvision.ops import box_iou
 
 from yolo_uav.data.scaling import round_up
 from yolo_uav.nn.boxes import intersection, iou
@@ -22,6 +23,8 @@ EDGE_PX = 3
 MIN_AGREEMENT = 0.5
 MIN_PIECE_CONFIDENCE = 0.25
 """A piece extends a cut object only if it has this share of the best piece's confidence."""
+Rivals = Callable[[Tensor], Tensor]
+"""Gives each row a group; only rows of one group can be the same object."""
 
 
 def tile_grid(size_wh: tuple[int, int], tile_px: int | None, overlap: float, stride: int) -> Tensor:
@@ -39,9 +42,12 @@ def tile_grid(size_wh: tuple[int, int], tile_px: int | None, overlap: float, str
     return torch.tensor([(x1, y1, x2, y2) for (y1, y2), (x1, x2) in product(spans[1], spans[0])])
 
 
-def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Callable[[Tensor], Tensor]) -> Tensor:
-    """Join each tile's rows of (x1, y1, x2, y2, confidence, class), in its own pixels, into the image's, best first."""
-    if len(found) == 1:
+def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Rivals, large: Tensor | None = None) -> Tensor:
+    """Join each tile's rows of (x1, y1, x2, y2, confidence, class), in its own pixels, into the image's, best first.
+
+    `large` holds the rows of a pass over the whole image, in the image's pixels.
+    """
+    if len(found) == 1 and large is None:
         return found[0]
     tiles = tiles_xyxy.float()
     # A tile's interior stops short of its inner edges, and reaches past the edges that are the image's too.
@@ -57,6 +63,11 @@ def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Callable[[Te
         kept.append(rows[~seen_better])
         cut.append(is_cut[~seen_better])
 
+    if large is not None and len(large):
+        large, stay = _against_large(kept, cut, tiles, rivals, large)
+        kept, cut = ([x[stays] for x, stays in zip(both, stay, strict=True)] for both in (kept, cut))
+        kept, cut = [*kept, large], [*cut, torch.zeros(len(large), dtype=torch.bool)]
+
     starts = torch.tensor([0, *map(len, kept)]).cumsum(0)
     links = [torch.zeros(0, 2, dtype=torch.long)]
     for a, others in enumerate(neighbours):
@@ -66,11 +77,38 @@ def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Callable[[Te
     return _merged(torch.cat(kept), torch.cat(cut), torch.cat(links))
 
 
+def _against_large(
+    kept: Sequence[Tensor], cut: Sequence[Tensor], tiles: Tensor, rivals: Rivals, large: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """Settle which pass reports an object that both found. Returns the rows of `large` and of each tile that stay.
+
+    The more confident box wins, except that a piece gives way to a whole box that is not far fainter, and leaves
+    it its confidence.
+    """
+    confidence, beaten, stay = large[:, 4].clone(), torch.zeros(len(large), dtype=torch.bool), []
+    for rows, is_cut, tile in zip(kept, cut, tiles, strict=True):
+        near = (intersection(large[:, :4], tile) > 0).nonzero()[:, 0]
+        if not len(near):
+            stay.append(torch.ones_like(is_cut))
+            continue
+        boxes, scores = large[near, :4], large[near, 4]
+        # A piece is compared with what its tile holds of a large box, and any other row with all of that box.
+        agreement = box_iou(rows[:, :4], boxes)
+        agreement[is_cut] = box_iou(rows[is_cut, :4], boxes.clamp(tile[:2].repeat(2), tile[2:].repeat(2)))
+        same = (agreement > MIN_AGREEMENT) & (rivals(rows)[:, None] == rivals(large[near]))
+        wins = same & (scores >= (rows[:, 4] * torch.where(is_cut, MIN_PIECE_CONFIDENCE, 1))[:, None])
+        lost = wins.any(1)
+        confidence.scatter_reduce_(0, near[(wins[lost] * scores).argmax(1)], rows[lost, 4], "amax")
+        beaten[near] |= same[~is_cut & ~lost].any(0)
+        stay.append(~lost)
+    return torch.column_stack([large[:, :4], confidence, large[:, 5]])[~beaten], stay
+
+
 def _inside(boxes_xyxy: Tensor, regions_xyxy: Tensor) -> Tensor:
     return ((boxes_xyxy[..., :2] >= regions_xyxy[..., :2]) & (boxes_xyxy[..., 2:] <= regions_xyxy[..., 2:])).all(-1)
 
 
-def _same_objects(a: Tensor, b: Tensor, strip_xyxy: Tensor, rivals: Callable[[Tensor], Tensor]) -> Tensor:
+def _same_objects(a: Tensor, b: Tensor, strip_xyxy: Tensor, rivals: Rivals) -> Tensor:
     """(pairs, 2) rows of two tiles that are each other's best match within the strip that the tiles share."""
     in_a, in_b = ((intersection(rows[:, :4], strip_xyxy) > 0).nonzero()[:, 0] for rows in (a, b))
     if not len(in_a) or not len(in_b):

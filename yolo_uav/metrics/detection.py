@@ -3,19 +3,23 @@
 Shapes: T IoU thresholds from 0.5 to 0.95, R recall steps from 0 to 1, C classes. NaN marks a class with no objects.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import hotcoco
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from yolo_uav.records import EVERY_CLASS, Sample
+from yolo_uav.nn.boxes import area, intersection, iou
+from yolo_uav.records import Sample
 
 SIZES = ("small", "medium", "large")
 ANY_SIZE = {"area_rng": [[0, 1e18]], "area_rng_lbl": ["all"]}
 RECALL_BOXES = 100
+BATCH_IMAGES = 32
+Records = list[dict[str, Any]]
 Rows = NDArray[np.float32]
 """One image's predictions: x1, y1, x2, y2, confidence, class."""
 
@@ -45,16 +49,18 @@ def coco_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> CocoS
     return CocoScores(precision[..., 0, -1], by_size, recall[0, :, 0, 0])
 
 
-def hits(samples: Sequence[Sample], predictions: Sequence[Rows]) -> NDArray[np.float64]:
+def hits(samples: Sequence[Sample], predictions: Sequence[Rows]) -> NDArray[np.float32]:
     """Rows of (whether it found an object at IoU 0.5, confidence, class), for each prediction that is not ignored."""
-    evaluation = _evaluate(samples, predictions, iou_thrs=[0.5], max_dets=[_no_cap(predictions)], **ANY_SIZE)
-    rows = [np.zeros((0, 3))]
-    for cell in filter(None, evaluation.eval_imgs):
-        if count := len(cell["dtScores"]):
-            found = np.column_stack(
-                [np.array(cell["dtMatches"][0]) > 0, cell["dtScores"], [cell["category_id"]] * count]
-            )
-            rows.append(found[np.logical_not(cell["dtIgnore"][0])])
+    rows = [np.zeros((0, 3), np.float32)]
+    for images, truth, found in _in_batches(samples, predictions):
+        dataset = hotcoco.COCO({"images": images, "annotations": truth, "categories": _categories(samples)})
+        evaluation = hotcoco.COCOeval(dataset, dataset.load_res(found), "bbox")
+        evaluation.params = _params(samples, iou_thrs=[0.5], max_dets=[len(found) + 1], **ANY_SIZE)
+        evaluation.evaluate()
+        for cell in filter(None, evaluation.eval_imgs):
+            if count := len(cell["dtScores"]):
+                columns = np.array(cell["dtMatches"][0]) > 0, cell["dtScores"], [cell["category_id"]] * count
+                rows.append(np.column_stack(columns)[np.logical_not(cell["dtIgnore"][0])].astype(np.float32))
     return np.concatenate(rows)
 
 
@@ -82,25 +88,51 @@ def _no_cap(predictions: Sequence[Rows]) -> int:
 
 def _evaluate(samples: Sequence[Sample], predictions: Sequence[Rows], **settings: Any) -> hotcoco.COCOeval:
     """COCO's evaluation, with `settings` in place of its parameters."""
-    truth = np.concatenate([_truth_rows(image, sample) for image, sample in enumerate(samples)])
-    dataset = hotcoco.COCO.from_arrays(
-        [{"id": image, "width": s.size_wh[0], "height": s.size_wh[1]} for image, s in enumerate(samples)],
-        [{"id": class_id, "name": name} for class_id, name in enumerate(samples[0].names)],
-        truth[:, 0].astype(np.int64),
-        truth[:, 1].astype(np.int64),
-        _xywh(truth[:, 3:]),
-        iscrowd=truth[:, 2].astype(bool),
-    )
-    rows = np.concatenate(predictions).astype(np.float64)
-    images = np.repeat(np.arange(len(samples)), [len(found) for found in predictions])
-    evaluation = hotcoco.COCOeval(
-        dataset, dataset.load_res(np.column_stack([images, _xywh(rows[:, :4]), rows[:, 4:]])), "bbox"
-    )
-    for name, value in {"cat_ids": list(range(len(samples[0].names))), **settings}.items():
-        setattr(evaluation.params, name, value)
-    evaluation.evaluate()
+    stream = hotcoco.StreamingEval(_categories(samples), params=_params(samples, **settings))
+    for batch in _in_batches(samples, predictions):
+        stream.update(*batch)
+    evaluation = stream.finalize()
     evaluation.accumulate()
     return evaluation
+
+
+def _params(samples: Sequence[Sample], **settings: Any) -> hotcoco.Params:
+    params = hotcoco.Params()
+    for name, value in {"cat_ids": list(range(len(samples[0].names))), **settings}.items():
+        setattr(params, name, value)
+    return params
+
+
+def _categories(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    return [{"id": class_id, "name": name} for class_id, name in enumerate(samples[0].names)]
+
+
+def _in_batches(samples: Sequence[Sample], predictions: Sequence[Rows]) -> Iterator[tuple[Records, Records, Any]]:
+    """COCO's images, annotations and results, a few images at a time: as records, a box takes hundreds of bytes."""
+    for start in range(0, len(samples), BATCH_IMAGES):
+        numbers = range(start, min(start + BATCH_IMAGES, len(samples)))
+        rows = np.concatenate([predictions[image] for image in numbers]).astype(np.float64)
+        owners = np.repeat(numbers, [len(predictions[image]) for image in numbers])
+        images = [{"id": n, "width": samples[n].size_wh[0], "height": samples[n].size_wh[1]} for n in numbers]
+        yield images, coco_annotations(samples, numbers), np.column_stack([owners, _xywh(rows[:, :4]), rows[:, 4:]])
+
+
+def coco_annotations(samples: Sequence[Sample], numbers: range) -> Records:
+    """The labels of some of `samples`, with each image's and each class's number as its id."""
+    truth = np.concatenate([_truth_rows(image, samples[image]) for image in numbers])
+    labels = zip(truth[:, :3].astype(int).tolist(), _xywh(truth[:, 3:]).tolist(), strict=True)
+    return [
+        {"id": n, "image_id": image, "category_id": c, "iscrowd": crowd, "bbox": box, "area": box[2] * box[3]}
+        for n, ((image, c, crowd), box) in enumerate(labels, start=1)
+    ]
+
+
+def not_ignored(sample: Sample, rows: Rows) -> Rows:
+    """The rows that are on an object, or else not half inside a region that hides their class."""
+    boxes, truth = torch.from_numpy(rows[:, None, :4]), torch.from_numpy(_truth_rows(0, sample))
+    crowd, own_class = truth[:, 2] > 0, torch.from_numpy(rows[:, 5:]) == truth[:, 1]
+    hidden = (crowd & own_class & (intersection(boxes, truth[:, 3:]) >= area(boxes) / 2)).any(1)
+    return rows[(~hidden | (~crowd & (iou(boxes, truth[:, 3:]) >= 0.5)).any(1)).numpy()]
 
 
 def mean(values: NDArray[np.float64]) -> float:
@@ -112,8 +144,7 @@ def mean(values: NDArray[np.float64]) -> float:
 def _truth_rows(image: int, sample: Sample) -> NDArray[np.float64]:
     """Rows of (image, class, is crowd, x1, y1, x2, y2). A class that was not labelled has a crowd over the image."""
     classes = np.arange(len(sample.names))
-    hides = sample.ignored_class_ids[:, None]
-    regions, hidden = ((hides == classes) | (hides == EVERY_CLASS)).nonzero()
+    regions, hidden = sample.ignored_classes.nonzero()
     unlabelled = np.setdiff1d(classes, list(sample.labelled))
     class_ids = np.concatenate([sample.class_ids, hidden, unlabelled])
     everywhere = np.tile([0, 0, *sample.size_wh], (len(unlabelled), 1))

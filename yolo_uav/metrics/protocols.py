@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -59,17 +58,6 @@ PROTOCOLS: dict[str, Callable[[Sequence[Sample], Sequence[Rows]], dict[str, floa
     "uavdt": uavdt_scores,
 }
 """By the `format` of a data YAML."""
-
-
-def write_visdrone_results(folder: Path, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
-    """One file for each image, with its best boxes first, as the challenge's server takes them."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for sample, rows in zip(samples, predictions, strict=True):
-        lines = [
-            f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{confidence:.6f},{int(class_id) + 1},-1,-1\n"
-            for x1, y1, x2, y2, confidence, class_id in rows[:VISDRONE_BOXES].tolist()
-        ]
-        (folder / f"{sample.path.stem}.txt").write_text("".join(lines))
 
 
 def _without_regions(sample: Sample) -> Sample:

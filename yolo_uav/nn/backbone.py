@@ -1,7 +1,6 @@
 """Pretrained ResNets as detection trunks: CLIP's without its attention pool (UAV-OVD 3.1), and ImageNet's."""
 
-from collections.abc import Collection, Sequence
-from copy import deepcopy
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -16,31 +15,25 @@ from yolo_uav.nn.layers import ConvNorm
 from yolo_uav.text.clip import load_clip
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_FIRST_BLOCK = "layer1.0.conv1.weight"
 
 
 class Trunk(nn.Module):
-    """Takes RGB in [0, 1], normalises it as its weights expect, and returns a map for each of `strides`.
-
-    Stage 0 is the stem, and stage n has stride 2 ** (n + 1). `freeze=` counts them so.
-    """
+    """The part of a network that public weights can start, in the stages that `freeze=` counts."""
 
     keeps_knowledge: bool
     """Whether its public weights know more than detection can teach, and so are changed gently if at all."""
-    mean: Tensor
-    std: Tensor
 
-    def __init__(
-        self, stages: nn.ModuleList, strides: Sequence[int], mean: Sequence[float], std: Sequence[float]
-    ) -> None:
+    def __init__(self, stages: nn.ModuleList) -> None:
         super().__init__()
         self.stages, self.learns_statistics = stages, True
-        self.outputs = [stride.bit_length() - 2 for stride in strides]
-        self.channels = tuple(_norms(stages[index])[-1].num_features for index in self.outputs)
-        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
-        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
     def load_public_weights(self) -> None:
         raise NotImplementedError
+
+    def renamed(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """What a classifier's weights hold for this trunk, under the trunk's own keys."""
+        return {}
 
     def freeze(self, stages: Collection[int], pretrained: bool) -> None:
         """Stop `stages` from training. A trunk that keeps its knowledge keeps all its batch norms too, as in DETR."""
@@ -57,6 +50,37 @@ class Trunk(nn.Module):
             stage.train(mode and self.learns_statistics and any(p.requires_grad for p in stage.parameters()))
         return self
 
+
+class ResNetTrunk(Trunk):
+    """Takes RGB in [0, 1], normalises it as its weights expect, and returns a map for each of `strides`.
+
+    Stage 0 is the stem, which ends in `pool`, and stage n has stride 2 ** (n + 1).
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, resnet: nn.Module, pool: nn.Module, strides: Sequence[int], mean: Sequence[float], std: Sequence[float]
+    ) -> None:
+        published = {id(tensor): key for key, tensor in resnet.state_dict(keep_vars=True).items()}
+        self.outputs = [stride.bit_length() - 2 for stride in strides]
+        super().__init__(nn.ModuleList(_stages_of(resnet, pool)[: self.outputs[-1] + 1]))
+        self.published_keys = {key: published[id(tensor)] for key, tensor in self.state_dict(keep_vars=True).items()}
+        self.channels = tuple(_norms(self.stages[index])[-1].num_features for index in self.outputs)
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
+
+    def renamed(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The ResNet may stand under any prefix, such as CLIP's `visual.` or a detector's `backbone.`."""
+        prefix = next((key.removesuffix(_FIRST_BLOCK) for key in published if key.endswith(_FIRST_BLOCK)), "")
+        return {own: published[prefix + key] for own, key in self.published_keys.items() if prefix + key in published}
+
+    def _load_whole(self, published: Mapping[str, Tensor]) -> None:
+        """Raises RuntimeError unless the weights fit."""
+        if self.load_state_dict(self.renamed(published), strict=False).missing_keys != ["mean", "std"]:
+            raise RuntimeError("some layers have no weights")
+
     def forward(self, images: Tensor) -> list[Tensor]:
         x, maps = (images - self.mean) / self.std, []
         for index, stage in enumerate(self.stages):
@@ -66,7 +90,7 @@ class Trunk(nn.Module):
         return maps
 
 
-class ClipTrunk(Trunk):
+class ClipTrunk(ResNetTrunk):
     keeps_knowledge = True
 
     def __init__(self, clip: str, blocks: Sequence[int], width: int, strides: Sequence[int]) -> None:
@@ -74,43 +98,40 @@ class ClipTrunk(Trunk):
         from open_clip.modified_resnet import ModifiedResNet
 
         resnet = ModifiedResNet(list(blocks), output_dim=1, heads=1, width=width)
-        super().__init__(_stages_of(resnet, resnet.avgpool), strides, OPENAI_DATASET_MEAN, OPENAI_DATASET_STD)
+        super().__init__(resnet, resnet.avgpool, strides, OPENAI_DATASET_MEAN, OPENAI_DATASET_STD)
         self.clip = clip
 
     def load_public_weights(self) -> None:
-        resnet = deepcopy(load_clip(self.clip)[0].visual)
+        published = load_clip(self.clip)[0].visual.state_dict()
         try:
-            self.stages.load_state_dict(_stages_of(resnet, resnet.avgpool).state_dict())
-        except (AttributeError, RuntimeError):
+            self._load_whole(published)
+        except RuntimeError:
             raise BadFileError(f"clip: '{self.clip}' is no ResNet of this `trunk_blocks` and `trunk_width`.") from None
 
 
-class ImageNetTrunk(Trunk):
+class ImageNetTrunk(ResNetTrunk):
     """torchvision's ResNet, cut off after the last of `strides`. timm's weights have the same keys."""
 
     keeps_knowledge = False
 
     def __init__(self, name: str, weights: str, strides: Sequence[int]) -> None:
         resnet = get_model(name)
-        stages = _stages_of(resnet, resnet.maxpool)[: strides[-1].bit_length() - 1]
-        super().__init__(nn.ModuleList(stages), strides, IMAGENET_MEAN, IMAGENET_STD)
+        super().__init__(resnet, resnet.maxpool, strides, IMAGENET_MEAN, IMAGENET_STD)
         self.name, self.weights = name, weights
 
     def load_public_weights(self) -> None:
-        resnet = get_model(self.name)
         path = self.weights if self.weights.endswith(".safetensors") else fetch(self.weights, "model.safetensors")
         try:
-            resnet.load_state_dict(load_file(path))
+            self._load_whole(load_file(path))
         except (SafetensorError, RuntimeError, OSError):
             raise BadFileError(f"trunk_weights: '{self.weights}' are no safetensors of a {self.name}.") from None
-        self.stages.load_state_dict(_stages_of(resnet, resnet.maxpool).state_dict(), strict=False)
 
 
 def _norms(module: nn.Module) -> list[nn.BatchNorm2d]:
     return [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
 
 
-def _stages_of(resnet: Any, pool: nn.Module) -> nn.ModuleList:
+def _stages_of(resnet: Any, pool: nn.Module) -> list[nn.Module]:
     """Split a ResNet into its stem, which ends in `pool`, and four stages, joining each convolution to its norm."""
     stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4]
     for block in (block for stage in stages for block in stage):
@@ -120,7 +141,7 @@ def _stages_of(resnet: Any, pool: nn.Module) -> nn.ModuleList:
             pooling = [layer if block.stride > 1 else nn.Identity() for layer in pooling]
             block.downsample = nn.Sequential(*pooling, ConvNorm(conv, norm))
     stem = [layer for joined in _join_norms(resnet) for layer in (joined, nn.ReLU(inplace=True))]
-    return nn.ModuleList([nn.Sequential(*stem, pool), *stages])
+    return [nn.Sequential(*stem, pool), *stages]
 
 
 def _join_norms(module: nn.Module) -> list[nn.Module]:

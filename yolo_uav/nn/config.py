@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+from yolo_uav.catalogue import find_model, yaml_behind
 from yolo_uav.errors import BadFileError, suggest
-from yolo_uav.files import find_file, read_yaml
+from yolo_uav.files import read_yaml
+from yolo_uav.nn.stock_yaml import TEXT_HEADS, architecture_rules, as_our_keys, is_stock
 from yolo_uav.text.clip import TextEncoder
 
 LOSS_TERMS = ("cls", "iou", "l1", "wasserstein")
@@ -22,13 +24,11 @@ class ModelConfig:
 
     family: str
     text: bool
-    alignment: bool
     class_extension: bool
     clip: str
     templates: tuple[str, ...]
     generic_words: tuple[str, ...]
     prompt_slots: int
-    width: int
     tile_px: int
     iou: float
     rare_class_sampling: float
@@ -37,15 +37,13 @@ class ModelConfig:
 
     @classmethod
     def from_yaml(cls, name: str | Path) -> ModelConfig:
-        """Read a model YAML, the user's or a shipped one, on top of the one that it `extends`."""
-        path = find_file(name, "cfg", "Model")
+        """Read a model YAML, ours or Ultralytics', on top of the one that it `extends`."""
+        path = find_model(name)
         return cls.from_dict(_with_bases(path, seen=()), path)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], origin: Path) -> ModelConfig:
         """Check plain data that came from the file `origin`."""
-        if {"backbone", "head"} <= values.keys():
-            raise BadFileError(f"{origin} is a stock Ultralytics model, which `yolo` runs. Use model=uav-yolo-n.yaml.")
         kind = FAMILIES.get(str(values.get("family")))
         if kind is None:
             raise BadFileError(f"{origin} is no model YAML. Start one with `extends: uav-ovd.yaml`, or another model.")
@@ -68,8 +66,8 @@ class ModelConfig:
     def rules(self) -> Rules:
         """What must hold, and what to say if it does not."""
         return [
-            (self.width > 4 and self.tile_px >= 64, "`width` must be over 4, and `tile_px` at least 64"),
-            (self.text or not (self.alignment or self.class_extension), "`alignment` and `class_extension` need text"),
+            (self.tile_px >= 64, "`tile_px` must be at least 64"),
+            (self.text or not self.class_extension, "`class_extension` needs text"),
             (bool(self.templates) and all("{}" in t for t in self.templates), "each template needs {} for the name"),
         ]
 
@@ -82,7 +80,22 @@ class ModelConfig:
 
 
 @dataclass(frozen=True)
-class DetrConfig(ModelConfig):
+class RegionConfig(ModelConfig):
+    """The keys of the head that UAV-OVD and uav-yolo share."""
+
+    alignment: bool
+    width: int
+
+    def rules(self) -> Rules:
+        return [
+            *super().rules(),
+            (self.width > 4, "`width` must be over 4"),
+            (self.text or not self.alignment, "`alignment` needs text"),
+        ]
+
+
+@dataclass(frozen=True)
+class DetrConfig(RegionConfig):
     fusion: bool
     trunk_blocks: tuple[int, ...]
     trunk_width: int
@@ -114,7 +127,7 @@ class DetrConfig(ModelConfig):
 
 
 @dataclass(frozen=True)
-class YoloConfig(ModelConfig):
+class YoloConfig(RegionConfig):
     trunk: str
     trunk_weights: str
     trunk_stride: int
@@ -132,17 +145,45 @@ class YoloConfig(ModelConfig):
         ]
 
 
-FAMILIES: dict[str, type[ModelConfig]] = {"detr": DetrConfig, "yolo": YoloConfig}
+@dataclass(frozen=True)
+class StockConfig(ModelConfig):
+    architecture: dict[str, Any]
+    """Ultralytics' model YAML."""
+
+    @property
+    def rows(self) -> list[Any]:
+        return [*self.architecture["backbone"], *self.architecture["head"]]
+
+    @property
+    def head(self) -> str:
+        return self.rows[-1][2]
+
+    @property
+    def text_width(self) -> int:
+        """The head's second argument, with Ultralytics' default."""
+        return [*self.rows[-1][3], 512][1] if self.text else 1
+
+    def rules(self) -> Rules:
+        rules = [*super().rules(), self._weighs(*LOSS_TERMS), *architecture_rules(self.architecture)]
+        if all(holds for holds, _ in rules):
+            rules.append((self.text == (self.head in TEXT_HEADS), "`text` follows from the head. Leave it out"))
+        return rules
+
+
+FAMILIES: dict[str, type[ModelConfig]] = {"detr": DetrConfig, "yolo": YoloConfig, "stock": StockConfig}
 
 
 def _with_bases(path: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in seen:
         raise BadFileError(f"{path} extends itself. Give the file another name than the one that it extends.")
-    values = read_yaml(path)
+    values = read_yaml(yaml_behind(path))
+    if is_stock(values):
+        return as_our_keys(values, path)
     if "extends" not in values:
         return values
     name = str(values.pop("extends"))
-    base_path = path.parent / name if (path.parent / name).is_file() else find_file(name, "cfg", f"{path}: the base")
+    beside = path.parent / name
+    base_path = beside if yaml_behind(beside).is_file() else find_model(name, f"{path}: the base")
     base = _with_bases(base_path, (*seen, path.resolve()))
     for key, value in values.items():
         base[key] = base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value

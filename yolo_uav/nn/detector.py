@@ -8,8 +8,8 @@ W width.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,85 +18,161 @@ from torch import Tensor, nn
 from yolo_uav.nn.backbone import Trunk
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.heads import LinearHead
+from yolo_uav.nn.layers import fold
 from yolo_uav.nn.targets import Targets
 from yolo_uav.records import Detections
-from yolo_uav.text.vocabulary import Prompts, Vocabulary, sample_classes
+from yolo_uav.text.vocabulary import Encode, Prompts, Vocabulary, sample_classes, with_synonyms
 
-ANCHOR_STRIDES = 4
-"""A cell's first guess is a square this many strides wide."""
+CLEAR_SCORE, CLEAR_LOGIT = 0.1, -2.5
+"""A candidate over this score is never left out, so that a dense scene is whole. The logit is a little under it."""
+PIXELS_PER_REGION, MIN_REGIONS = 256, 1000
+"""Fainter candidates get a region for every so many pixels."""
 CLASSES_PER_REGION = 2
-"""Of all pairs of a region and a trained class, prompted or not, only the best this many times the regions score."""
+"""Of all pairs of a region and a trained class, prompted or not, only this many times the regions may score faintly."""
+
+
+class Candidates(NamedTuple):
+    boxes_xyxy: Tensor
+    """(B, K, 4)"""
+    scores: Tensor
+    """(B, K, C) for the trained classes, and (B, K, 1) for a new word."""
+    objectness: Tensor
+    """(B, K)"""
+    embeddings: Tensor | None = None
+    """(B, K, W)"""
 
 
 class Detector(nn.Module, ABC):
     """Takes (B, 3, height, width) RGB in [0, 1], with sides that are multiples of `stride`."""
 
-    stride = 32
     trunk: Trunk
-    scores: LinearHead
+    fine_tuning_rate = 1.0
+    """The share of its YAML's `lr0` for a run that starts from trained weights."""
+    fixed_input = False
+    """Whether it works only on inputs of the size that it was trained on, which is then `tile_px`."""
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.config, self.vocabulary = config, vocabulary
 
     @property
+    def stride(self) -> int:
+        return 32
+
+    @property
     def names(self) -> dict[int, str]:
         return dict(enumerate(self.vocabulary.names))
+
+    @property
+    def text_encoder(self) -> Encode | None:
+        return self.config.text_encoder
 
     @abstractmethod
     def frozen_stages(self, planned_steps: int) -> int:
         """How many of a pretrained trunk's stages a run of that length should leave as they are."""
 
     @abstractmethod
+    def class_keys(self) -> list[str]:
+        """The tensors that have a row for each class, or in a text-guided model for each dimension of the text."""
+
+    @abstractmethod
+    def prepare_for_inference(self, dtype: torch.dtype) -> None:
+        """Fold the norms away for good, and store the weights in the precision that they will run in."""
+
+    @abstractmethod
     def encode(self, images: Tensor) -> Any:
-        """Compute all that does not depend on the prompts, for the two methods that propose."""
+        """Compute all that does not depend on the prompts, for the two methods that find."""
 
     @abstractmethod
-    def propose(self, encoded: Any, trained: Tensor) -> tuple[Tensor, Tensor]:
-        """Regions (B, K, W) and their boxes as x1, y1, x2, y2, for the trained classes (C, E)."""
+    def find_trained(self, encoded: Any, trained: Tensor, faint: bool) -> Candidates:
+        """For the trained classes (C, E). Unless `faint`, what scores under `CLEAR_SCORE` may be left out."""
 
-    @abstractmethod
-    def propose_new(self, encoded: Any, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
-        """Regions (B, G, K, W) and their boxes, for each new word (G, E) by itself."""
+    def find_new(self, encoded: Any, trained: Tensor, new: Tensor, faint: bool) -> list[Candidates]:
+        """For each new word (G, E) by itself. Only a model with a text encoder is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
         """The weighted loss terms, for targets whose classes index each image's `text` (B, S, E)."""
+
+    def weighted(self, terms: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: self.config.loss_weights[name] * term for name, term in terms.items()}
 
     def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
         """Return the weighted loss terms of a training batch."""
         slot_classes = sample_classes(targets.present, self.config.prompt_slots)
         return self.losses(images, self.vocabulary.draw(slot_classes), targets.in_slots(slot_classes))
 
-    def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False) -> list[Detections]:
-        """Return each image's candidates."""
-        encoded = self.encode(images)
+    def resolve(self, prompts: Sequence[str] | None, children: bool = True) -> Prompts:
+        encode = self.text_encoder
+        extended = with_synonyms(encode) if encode and self.config.class_extension else encode
+        return self.vocabulary.resolve(prompts, extended, children)
+
+    def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False, conf: float = 0.0) -> list[Detections]:
+        """Return each image's candidates. Those that score `conf` or less may be left out."""
+        encoded, faint = self.encode(images), conf < CLEAR_SCORE
         trained, new = self.vocabulary.embeddings.to(images.device), prompts.new_embeddings.to(images.device)
         parts = []
         if any(prompts.classes):
-            regions, boxes = self.propose(encoded, trained)
-            scores = self.scores(regions, trained).sigmoid()
-            parts.append([boxes, _trained_columns(scores, prompts), scores.amax(-1), regions])
+            found = self.find_trained(encoded, trained, faint)
+            parts.append(found._replace(scores=_trained_columns(found.scores, prompts, faint)))
         if len(new):
-            regions, boxes = self.propose_new(encoded, trained, new)
-            own = self.scores(regions, new[:, None]).sigmoid()
-            objectness = self.scores(regions, trained).sigmoid().amax(-1).maximum(own[..., 0])
-            scores = own * _new_columns(prompts).to(own.device)[:, None]
-            parts.append([x.flatten(1, 2) for x in (boxes, scores, objectness, regions)])
-        boxes, scores, objectness, regions = (torch.cat(x, dim=1) for x in zip(*parts, strict=True))
+            words = zip(self.find_new(encoded, trained, new, faint), _new_columns(prompts).to(new.device), strict=True)
+            parts += [found._replace(scores=found.scores * column) for found, column in words]
+        boxes, scores, objectness = (torch.cat(x, dim=1) for x in zip(*(part[:3] for part in parts), strict=True))
+        kept = [part.embeddings for part in parts if embeddings and part.embeddings is not None]
+        regions = torch.cat(kept, dim=1).float() if kept else [None] * len(images)
+        return [Detections(*image) for image in zip(boxes, scores, objectness, regions, strict=True)]
+
+
+class RegionDetector(Detector):
+    """Our own families, which propose regions and score them against the text with one head."""
+
+    scores: LinearHead
+
+    @abstractmethod
+    def propose(self, encoded: Any, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
+        """Regions (B, K, W) and their boxes as x1, y1, x2, y2, for the trained classes (C, E)."""
+
+    @abstractmethod
+    def propose_new(self, encoded: Any, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
+        """Regions (B, G, K, W) and their boxes, for each new word (G, E) by itself."""
+
+    def class_keys(self) -> list[str]:
+        return [key for key in self.state_dict() if key.endswith("projection")]
+
+    def prepare_for_inference(self, dtype: torch.dtype) -> None:
+        fold(self)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                module.to(dtype)
+
+    def find_trained(self, encoded: Any, trained: Tensor, faint: bool) -> Candidates:
+        regions, boxes = self.propose(encoded, trained, faint)
+        scores = self.scores(regions, trained).sigmoid()
+        return Candidates(boxes, scores, scores.amax(-1), regions)
+
+    def find_new(self, encoded: Any, trained: Tensor, new: Tensor, faint: bool) -> list[Candidates]:
+        regions, boxes = self.propose_new(encoded, trained, new)
+        own = self.scores(regions, new[:, None]).sigmoid()
+        objectness = self.scores(regions, trained).sigmoid().amax(-1).maximum(own[..., 0])
         return [
-            Detections(boxes[i], scores[i], objectness[i], regions[i].float() if embeddings else None)
-            for i in range(len(images))
+            Candidates(*word) for word in zip(*(x.unbind(1) for x in (boxes, own, objectness, regions)), strict=True)
         ]
 
 
-def anchors_of(maps: Sequence[Tensor], strides: Sequence[int]) -> Tensor:
-    """(A, 4): each cell's first guess as centre and size in pixels, in the order of the maps' tokens."""
+def anchors_of(maps: Sequence[Tensor], strides: Sequence[int], side_strides: int = 4) -> Tensor:
+    """(A, 4): each cell's first guess, a square, as centre and size in pixels, in the order of the maps' tokens."""
     anchors = []
     for stride, x in zip(strides, maps, strict=True):
         centres_yx = torch.cartesian_prod(*(torch.arange(n, device=x.device) + 0.5 for n in x.shape[2:]))
-        anchors.append(F.pad(centres_yx.flip(1), (0, 2), value=ANCHOR_STRIDES) * stride)
+        anchors.append(F.pad(centres_yx.flip(1), (0, 2), value=side_strides) * stride)
     return torch.cat(anchors)
+
+
+def region_count(logits: Tensor, pixels: int, faint: bool) -> int:
+    """How many cells of a one-stage model to consider, given their best logits (B, G, A)."""
+    return max(int((logits > CLEAR_LOGIT).sum(-1).max()), max(pixels // PIXELS_PER_REGION, MIN_REGIONS) if faint else 1)
 
 
 def best_cells(cells: Tensor, anchors_cxcywh: Tensor, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -105,11 +181,15 @@ def best_cells(cells: Tensor, anchors_cxcywh: Tensor, similarity: Tensor, count:
     return cells[torch.arange(len(chosen), device=chosen.device)[:, None, None], chosen], anchors_cxcywh[chosen]
 
 
-def _trained_columns(scores: Tensor, prompts: Prompts) -> Tensor:
+def _trained_columns(scores: Tensor, prompts: Prompts, faint: bool) -> Tensor:
     """(B, K, C) scores as a column for each prompt, which for a parent is the best of its children."""
-    best = scores.flatten(1).topk(min(CLASSES_PER_REGION, scores.shape[2]) * scores.shape[1]).values
-    kept, zeros = scores * (scores >= best[:, -1:, None]), scores.new_zeros(scores.shape[:2])
-    return torch.stack([kept[..., list(found)].amax(-1) if found else zeros for found in prompts.classes], dim=-1)
+    if faint:
+        best = scores.flatten(1).topk(min(CLASSES_PER_REGION, scores.shape[2]) * scores.shape[1]).values
+        scores = scores * (scores >= best[:, -1:, None].clamp(max=CLEAR_SCORE))
+    # Class -1 is the column of zeros that is appended.
+    widest = max(map(len, prompts.classes))
+    table = torch.tensor([found + (-1,) * (widest - len(found)) for found in prompts.classes], device=scores.device)
+    return F.pad(scores, (0, 1))[..., table].amax(-1)
 
 
 def _new_columns(prompts: Prompts) -> Tensor:

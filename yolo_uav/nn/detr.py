@@ -16,7 +16,7 @@ from yolo_uav.nn.boxes import refine, to_xyxy
 from yolo_uav.nn.config import DetrConfig
 from yolo_uav.nn.decoder import FusionDecoder
 from yolo_uav.nn.denoising import make_denoising
-from yolo_uav.nn.detector import Detector, anchors_of, best_cells
+from yolo_uav.nn.detector import RegionDetector, anchors_of, best_cells
 from yolo_uav.nn.encoder import HybridEncoder
 from yolo_uav.nn.heads import LinearHead, box_head, score_head
 from yolo_uav.nn.layers import tokens_of
@@ -44,7 +44,7 @@ class Encoded:
     size_wh: tuple[int, int]
 
 
-class TextDETR(Detector):
+class TextDETR(RegionDetector):
     config: DetrConfig
 
     def __init__(self, config: DetrConfig, vocabulary: Vocabulary) -> None:
@@ -108,7 +108,7 @@ class TextDETR(Detector):
             matched = assigned_losses(*matching, hungarian(*matching, targets, side_px), targets, side_px)
             restored = denoising.assigned.expand(len(logits), -1, -1)
             denoised = assigned_losses(logits[:, :, :noisy], boxes[:, :, :noisy], restored, targets, side_px)
-        losses = {name: config.loss_weights[name] * (matched[name] + denoised[name]) for name in matched}
+        losses = self.weighted({name: matched[name] + denoised[name] for name in matched})
         if self.dense_scores is not None:
             dense_logits = self.dense_scores.rough_logits(encoded.cells, text)
             losses["dense"] = self._dense_loss(encoded, dense_logits, targets, side_px)
@@ -118,9 +118,8 @@ class TextDETR(Detector):
         """A one-to-many loss as in RT-DETRv3, which the paper lacks. It weighs as much as all decoder layers."""
         boxes = refine(encoded.anchors_cxcywh, self.cell_boxes(encoded.cells))
         terms = dense_losses(logits, boxes, encoded.anchors_cxcywh, targets, side_px, self.config.strides, varifocal)
-        weights = self.config.loss_weights
-        total = torch.stack([weights[name] * term for name, term in terms.items()]).sum()
-        return weights["dense"] * len(self.decoder.layers) * total
+        total = torch.stack(list(self.weighted(terms).values())).sum()
+        return self.config.loss_weights["dense"] * len(self.decoder.layers) * total
 
     def _guides(self, encoded: Encoded, text: Tensor) -> Tensor:
         return self.decoder.enhance(self._words(text).expand(len(encoded.cells), -1, -1), encoded.maps)
@@ -131,7 +130,7 @@ class TextDETR(Detector):
         regions, boxes = (x.unflatten(0, similarity.shape[:2]) for x in last)
         return regions, to_xyxy(boxes)
 
-    def propose(self, encoded: Encoded, trained: Tensor) -> tuple[Tensor, Tensor]:
+    def propose(self, encoded: Encoded, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
         similarity = self.cell_scores.similarity(encoded.cells, trained).amax(-1)
         regions, boxes = self._decode(encoded, similarity[:, None], self._guides(encoded, trained), self.config.queries)
         return regions[:, 0], boxes[:, 0]

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from yolo_uav.nn.config import ModelConfig
+from yolo_uav.nn.config import RegionConfig
 from yolo_uav.nn.layers import mlp
 
 PRIOR_LOGIT = -math.log(99)
@@ -51,7 +51,7 @@ class ContrastiveHead(LinearHead):
         return super().similarity(regions, text) * (squared_norm.clamp(min=1e-12).rsqrt() * self.log_scale.exp())
 
 
-def score_head(config: ModelConfig, embedding_width: int) -> LinearHead:
+def score_head(config: RegionConfig, embedding_width: int) -> LinearHead:
     return (ContrastiveHead if config.alignment else LinearHead)(config.width, embedding_width)
 
 

@@ -13,15 +13,13 @@ from torch import Tensor, nn
 from yolo_uav.nn.backbone import ImageNetTrunk
 from yolo_uav.nn.boxes import refine, to_xyxy
 from yolo_uav.nn.config import YoloConfig
-from yolo_uav.nn.detector import Detector, anchors_of, best_cells
+from yolo_uav.nn.detector import RegionDetector, anchors_of, best_cells, region_count
 from yolo_uav.nn.heads import box_head, score_head
 from yolo_uav.nn.layers import ConvNorm, conv_block, tokens_of
 from yolo_uav.nn.losses import cross_entropy, dense_losses
 from yolo_uav.nn.targets import Targets
 from yolo_uav.text.vocabulary import Vocabulary
 
-PIXELS_PER_REGION, MIN_REGIONS = 256, 1000
-"""The trained classes get a region for every so many pixels, so that a dense scene is not cut off."""
 NEW_WORD_REGIONS = 300
 FROZEN_UP_TO_STEPS = 20_000
 """A shorter run leaves the first two stages as they are, which hold a large part of the cost and little to learn."""
@@ -61,7 +59,7 @@ class Pyramid(nn.Module):
         return [tower(x) for tower, x in zip(self.towers, maps, strict=True)]
 
 
-class TextYOLO(Detector):
+class TextYOLO(RegionDetector):
     """Every cell of the pyramid is a region. The heads are shared by all levels, and run only on the best cells."""
 
     config: YoloConfig
@@ -88,11 +86,11 @@ class TextYOLO(Detector):
         boxes = refine(encoded.anchors_cxcywh, self.boxes(encoded.cells))
         side_px, strides = max(images.shape[2:]), self.config.strides
         terms = dense_losses(logits, boxes, encoded.anchors_cxcywh, targets, side_px, strides, cross_entropy)
-        return {name: self.config.loss_weights[name] * term for name, term in terms.items()}
+        return self.weighted(terms)
 
-    def propose(self, encoded: Encoded, trained: Tensor) -> tuple[Tensor, Tensor]:
-        similarity = self.scores.similarity(encoded.cells, trained).amax(-1)
-        regions, boxes = self._best(encoded, similarity[:, None], max(encoded.pixels // PIXELS_PER_REGION, MIN_REGIONS))
+    def propose(self, encoded: Encoded, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
+        logits = self.scores.rough_logits(encoded.cells, trained).amax(-1)[:, None]
+        regions, boxes = self._best(encoded, logits, region_count(logits, encoded.pixels, faint))
         return regions[:, 0], boxes[:, 0]
 
     def propose_new(self, encoded: Encoded, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:

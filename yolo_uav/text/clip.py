@@ -60,6 +60,8 @@ class TextEncoder:
 def _embed(encoder: TextEncoder, phrase: str) -> Tensor:
     model, tokenizer = load_clip(encoder.clip)
     tokens = tokenizer([template.replace("{}", phrase) for template in encoder.templates])
+    if getattr(model, "attn_mask", None) is None:  # MobileCLIP's text tower is laid out otherwise.
+        return F.normalize(model.encode_text(tokens, normalize=True).mean(0), dim=-1)
     # Attention is causal, so the padding after the end token changes nothing and is most of the work.
     length = int(tokens.argmax(-1).max()) + 1
     shortened = {

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +85,7 @@ def start_synonyms_file(names: Sequence[str], path: str | Path) -> int:
     path = Path(path)
     if path.exists():
         raise ArgumentError(f"{path} exists already. Edit it, or delete it to start again.")
-    files = sorted(shipped_folder("datasets_yaml").glob(f"*{SUFFIX}"))
-    groups = [(name, *words) for file in files for name, words in read_synonyms(file).items()]
-    offers = {name: _offer(name, groups) for name in names}
+    offers = {name: shipped_synonyms(name) for name in names}
     claims = Counter(name_key(word) for name, words in offers.items() for word in (name, *words))
     lists = {name: [word for word in words if claims[name_key(word)] == 1] for name, words in offers.items()}
     body = yaml.safe_dump(lists, default_flow_style=None, sort_keys=False, allow_unicode=True, width=116)
@@ -98,12 +97,18 @@ def start_synonyms_file(names: Sequence[str], path: str | Path) -> int:
     return sum(map(bool, lists.values()))
 
 
-def _offer(name: str, groups: list[tuple[str, ...]]) -> tuple[str, ...]:
+def shipped_synonyms(name: str) -> tuple[str, ...]:
     """The other words of the shipped classes called `name`, or failing that, of those that have it as a synonym."""
-    key = name_key(name)
+    key, groups = name_key(name), _shipped_groups()
     found = [group for group in groups if name_key(group[0]) == key]
     found = found or [group for group in groups if key in map(name_key, group)]
     return _distinct(word for group in found for word in group if name_key(word) != key)
+
+
+@cache
+def _shipped_groups() -> list[tuple[str, ...]]:
+    files = sorted(shipped_folder("datasets_yaml").glob(f"*{SUFFIX}"))
+    return [(name, *words) for file in files for name, words in read_synonyms(file).items()]
 
 
 def _distinct(words: Iterable[str]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.text.names import name_key
+from yolo_uav.text.synonyms import shipped_synonyms
 
 Encode = Callable[[Sequence[str]], Tensor]
 MAX_NEW_WORDS = 200
@@ -125,6 +126,15 @@ class Vocabulary:
         if len(new) > MAX_NEW_WORDS:
             raise ArgumentError(f"{len(new)} prompts are new to the model; the limit is {MAX_NEW_WORDS}. Use fewer.")
         return Prompts(names, classes, encode(new))
+
+
+def with_synonyms(encode: Encode) -> Encode:
+    """An encoder for new words, which extends each by the synonyms that the package ships for it."""
+
+    def extended(words: Sequence[str]) -> Tensor:
+        return Vocabulary.build(words, encode, {word: shipped_synonyms(word) for word in words}, extend=True).embeddings
+
+    return extended
 
 
 def sample_classes(present: Tensor, slots: int) -> Tensor:

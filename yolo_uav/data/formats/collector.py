@@ -80,7 +80,7 @@ class Collector:
                 return self._ids[name_key(label)]
             return f"the class {label[:60]!r} is not in `names`.{suggest(label[:60], self.names)}".rstrip(".")
         if label is not None and label in self.labelled:
-            return int(label)
+            return self._ids[name_key(self.names[int(label)])]
         return f"the class number gives index {label:g}, and `names` goes from 0 to {len(self.names) - 1}"
 
     def _check_stated_size(self, entry: Entry, size_wh: tuple[int, int]) -> None:

@@ -98,13 +98,15 @@ class Scan:
         self.problems += [Problem(unlabelled, str(image)) for image, label in pairs if not label]
         return pairs
 
-    def report_strays(self, pairs: list[tuple[Path, Path | None]]) -> None:
-        """Report the label files that lie among those of `pairs` but have no image."""
+    def report_strays(self, pairs: list[tuple[Path, Path | None]], roots: Iterable[Path] = ()) -> None:
+        """Report the label files that lie among those of `pairs`, or anywhere under `roots`, but have no image."""
         used = {label for _, label in pairs if label}
-        for folder, suffix in sorted({(label.parent, label.suffix.lower()) for label in used}):
-            for label in self.files.walk(folder, [suffix], deep=False):
-                if label not in used and label.name != "classes.txt":
-                    self.report(NO_IMAGE, label, "no image has this name")
+        suffixes = {label.suffix.lower() for label in used}
+        folders = dict.fromkeys((label.parent for label in used), False) | dict.fromkeys(roots, True)
+        found = {label for folder, deep in folders.items() for label in self.files.walk(folder, suffixes, deep)}
+        for label in sorted(found - used):
+            if label.name != "classes.txt":
+                self.report(NO_IMAGE, label, "no image has this name")
 
     def listed_images(self, listing: Path, folders: Sequence[Path]) -> Iterator[Path]:
         """The images that a text file lists, one a line, each found in the first of `folders` that has it."""
@@ -127,7 +129,7 @@ class Scan:
                 continue
             if value is not None:
                 yield f"{path}:{number}", value
-        if lines and failures == len(lines):
+        if failures == len(lines) > 1:
             number, line = lines[0]
             remedy = "Correct the file, or `format:` in the data YAML."
             raise BadFileError(f"{path}:{number}: {line[:60]!r} is not `{form}`, nor is any other row. {remedy}")

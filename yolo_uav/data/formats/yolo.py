@@ -27,7 +27,8 @@ def read(scan: Scan, sources: list[Path]) -> Iterator[Entry]:
     folders = scan.folders("labels")
     pairs = scan.pair(images, ".txt", lambda image: folders or [*mirrors(image, ["labels"]), image.parent], BACKGROUND)
     if all(source.is_dir() for source in sources) and not folders:
-        scan.report_strays(pairs)
+        roots = (scan.files.find(root) for source in sources for root in mirrors(source / "image", ["labels"]))
+        scan.report_strays(pairs, filter(None, roots))
     for image, label in pairs:
         yield Entry(image, scan.rows(label, parse, _FORM) if label else (), normalised=True)
 

@@ -1,0 +1,119 @@
+"""Race tiled `predict` against SAHI, with the same weights, tile size and overlap. Needs the `benchmarks` extra.
+
+Usage: python benchmarks/race_sahi.py speed CHECKPOINT.pt PHOTO ...
+       python benchmarks/race_sahi.py accuracy CHECKPOINT.pt VISDRONE_FOLDER
+
+SAHI runs a stock YOLO in stock Ultralytics. It runs any other model through our `predict`, one tile at a time, which
+compares only the ways of joining tiles.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from yolo_uav import YOLOUAV
+from yolo_uav.data.reading import read_split
+from yolo_uav.data.spec import load_spec
+from yolo_uav.engine.hardware import cores
+from yolo_uav.metrics.detection import coco_scores, mean
+
+TILE_PX, OVERLAP = 640, 0.2
+ROUNDS, WARM_UP = 5, 1
+SCORED_CONFIDENCE = 0.01
+Run = Callable[[str], np.ndarray]
+
+
+def ours(weights: str, conf: float, **arguments: Any) -> Run:
+    model, settings = YOLOUAV(weights), {"tile": TILE_PX, "overlap": OVERLAP, "conf": conf, "verbose": False}
+    return lambda path: model.predict(path, **settings, **arguments)[0].boxes.data.numpy()
+
+
+def for_sahi(weights: str) -> Any:
+    """The weights in stock Ultralytics' `YOLO` if they are of a stock YOLO, whoever trained them."""
+    from ultralytics import YOLO
+    from ultralytics.nn.tasks import DetectionModel
+
+    model = YOLOUAV(weights)
+    network = model.model
+    if network.config.family != "stock":
+        return model
+    stock = DetectionModel(network.config.architecture, verbose=False)
+    stock.names, head = network.names, stock.model[-1]
+    head.nc, head.cv2, head.cv3 = len(stock.names), network.head.cv2, network.head.cv3
+    stock.model[:-1].load_state_dict(network.trunk.stages.state_dict())
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save({"model": stock}, Path(folder, "stock.pt"))
+        return YOLO(Path(folder, "stock.pt"))
+
+
+def sahi(weights: str, conf: float, threads: int, low_precision: bool = False, **arguments: Any) -> Run:
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    model = for_sahi(weights)
+    if low_precision:
+        model.overrides["channels_last"] = True
+    settings = {"confidence_threshold": conf, "image_size": TILE_PX, "device": "cpu"}
+    peer = AutoDetectionModel.from_pretrained("ultralytics", model=model, **settings)
+    tiles = {"slice_height": TILE_PX, "slice_width": TILE_PX}
+    overlaps = {"overlap_height_ratio": OVERLAP, "overlap_width_ratio": OVERLAP}
+
+    def run(path: str) -> np.ndarray:
+        torch.set_num_threads(threads)
+        with torch.autocast("cpu", torch.bfloat16, enabled=low_precision):
+            found = get_sliced_prediction(path, peer, **tiles, **overlaps, **arguments, verbose=0)
+        rows = [[*box.bbox.to_xyxy(), box.score.value, box.category.id] for box in found.object_prediction_list]
+        return np.array(rows, np.float32).reshape(-1, 6)
+
+    return run
+
+
+def speed(weights: str, *photos: str) -> None:
+    from ultralytics.utils import NUM_THREADS
+
+    runs = {
+        "ours, defaults": ours(weights, 0.25),
+        "ours, fp32": ours(weights, 0.25, amp=False),
+        "SAHI, defaults": sahi(weights, 0.25, NUM_THREADS),
+        "SAHI, every core, fp32": sahi(weights, 0.25, cores()),
+        "SAHI, every core, fp32, 8 tiles a batch": sahi(weights, 0.25, cores(), batch_size=8),
+        "SAHI, every core, our precision": sahi(weights, 0.25, cores(), low_precision=True),
+        "SAHI, all of these": sahi(weights, 0.25, cores(), low_precision=True, batch_size=8),
+    }
+    for photo in photos:
+        times: dict[str, list[float]] = {name: [] for name in runs}
+        boxes = {}
+        for _ in range(WARM_UP + ROUNDS):
+            for name, run in runs.items():
+                began = time.perf_counter()
+                boxes[name] = len(run(photo))
+                times[name].append(time.perf_counter() - began)
+        medians = {name: statistics.median(seconds[WARM_UP:]) * 1000 for name, seconds in times.items()}
+        print(f"\n{Path(photo).name}: median of {ROUNDS}, its ratio to ours at defaults, and the boxes found")
+        for name, ms in medians.items():
+            print(f"  {name:<42}{ms:7.0f} ms{ms / medians['ours, defaults']:7.2f}x{boxes[name]:6}")
+
+
+def accuracy(weights: str, root: str) -> None:
+    samples = read_split(load_spec("visdrone.yaml", root), "val")
+    suppressing = {"postprocess_type": "NMS", "postprocess_match_metric": "IOU"}
+    runs = {
+        "ours": ours(weights, SCORED_CONFIDENCE),
+        "SAHI, its default merging": sahi(weights, SCORED_CONFIDENCE, cores(), force_postprocess_type=True),
+        "SAHI, NMS by IoU": sahi(weights, SCORED_CONFIDENCE, cores(), **suppressing),
+    }
+    for name, run in runs.items():
+        began = time.perf_counter()
+        ap = coco_scores(samples, [run(str(sample.path)) for sample in samples]).ap
+        print(f"{name:<28}AP50 {mean(ap[0]):.4f}  AP50-95 {mean(ap):.4f}  in {time.perf_counter() - began:.0f} s")
+
+
+if __name__ == "__main__":
+    {"speed": speed, "accuracy": accuracy}[sys.argv[1]](*sys.argv[2:])

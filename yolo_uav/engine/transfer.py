@@ -1,0 +1,67 @@
+"""Starting a network from other weights: whatever fits is taken, and a class's rows go with its name."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from ultralytics.utils import LOGGER
+
+from yolo_uav.errors import ArgumentError
+from yolo_uav.nn.detector import Detector
+from yolo_uav.text.vocabulary import Vocabulary
+
+
+def take_weights(network: Detector, donor: Any, origin: str | Path) -> None:
+    """`donor` is another detector, or the content of a classifier's weights file.
+
+    The trunk's public weights fill what it leaves open.
+    """
+    own = network.state_dict()
+    offered = _of_detector(network, donor) if isinstance(donor, Detector) else _of_classifier(network, donor)
+    fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+    if not any(value.ndim > 1 for value in fitting.values()):
+        raise ArgumentError(
+            f"Nothing in {origin} fits this model. Give a checkpoint of its family or the weights of its ResNet, "
+            "or give that file as model= to fine-tune it."
+        )
+    if any(key.startswith("trunk.") and key not in fitting for key, _ in network.named_parameters()):
+        network.trunk.load_public_weights()
+    network.load_state_dict(fitting, strict=False)
+    sizes = {key: weight.numel() for key, weight in network.named_parameters()}
+    share = sum(sizes.get(key, 0) for key in fitting) / sum(sizes.values())
+    LOGGER.info(f"Took {len(fitting)} of {len(own)} tensors from {origin}, {share:.0%} of the parameters")
+
+
+def _of_classifier(network: Detector, content: Any) -> dict[str, Tensor]:
+    """Training scripts often save the weights under `state_dict` or `model`."""
+    if not isinstance(content, dict):
+        return {}
+    inner = next((content[key] for key in ("state_dict", "model") if isinstance(content.get(key), dict)), content)
+    tensors = {str(key): value for key, value in inner.items() if isinstance(value, Tensor)}
+    return {f"trunk.{key}": value for key, value in network.trunk.renamed(tensors).items()}
+
+
+def _of_detector(network: Detector, donor: Detector) -> dict[str, Tensor]:
+    if donor.config.family != network.config.family:  # Keys that they have in common mean different things.
+        return {}
+    own, offered = network.state_dict(), donor.state_dict()
+    offered.pop("strides", None)  # A stock network's own measure, and no weight.
+    if network.config.text and donor.config.text:
+        return offered
+    sources = _nearest_classes(network.vocabulary, donor.vocabulary)
+    for key in offered.keys() & network.class_keys():
+        theirs = offered.pop(key)
+        if not network.config.text and not donor.config.text and theirs.shape[1:] == own[key].shape[1:]:
+            rows = zip(sources, own[key], strict=True)
+            offered[key] = torch.stack([theirs[found[0]].to(row) if found else row for found, row in rows])
+    return offered
+
+
+def _nearest_classes(ours: Vocabulary, theirs: Vocabulary) -> list[tuple[int, ...]]:
+    """For each class, theirs of that name, else of a synonym, else of a parent: COCO's person for pedestrian."""
+    nearest = []
+    for name in ours.names:
+        parents = [parent for parent, children in ours.parents.items() if name in children and parent in theirs.names]
+        nearest.append(next(filter(None, map(theirs.find, (name, *ours.synonyms.get(name, ()), *parents))), ()))
+    return nearest
