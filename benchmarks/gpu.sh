@@ -8,7 +8,7 @@ common=(data=dior.yaml root="$out/DIOR" device=0 project="$out" plots=False)
 
 python examples/drawn_scenes.py "$out/DIOR"
 printf 'extends: uav-yolo-n.yaml\ntext: false\nalignment: false\nclass_extension: false\n' >"$out/closed-yolo.yaml"
-for model in uav-rtdetr.yaml "$out/closed-yolo.yaml"; do
+for model in uav-rtdetr.yaml "$out/closed-yolo.yaml" yolo26n.yaml rtdetr-l.yaml; do
   for amp in True fp16 False; do
     name=$(basename "$model" .yaml)-$amp
     python -m yolo_uav train model="$model" pretrained=False time=0.008 amp=$amp name="$name" "${common[@]}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import open_clip
 import pytest
 import torch
+import torchvision
 import yaml
 from safetensors.torch import save_file
 from torch import nn
@@ -15,7 +16,7 @@ from ultralytics.utils.ops import xywh2xyxy
 
 from yolo_uav import YOLOUAV
 from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError
-from yolo_uav.nn.stock_yaml import OPEN_CLIP_NAMES
+from yolo_uav.nn.stock.architecture import OPEN_CLIP_NAMES
 
 NAMES = {0: "person", 1: "boat", 2: "car"}
 TINY_DETR = {
@@ -220,8 +221,25 @@ def test_a_large_photo_is_tiled_and_seen_whole(tmp_path):
     assert [view.shape[:2] for view in model.predictor.pipeline.prepare(photo).views] == [(160, 192)] * 15 + [
         (110, 192)
     ]
+    assert [view.shape[1] for view in model.predictor.pipeline.prepare(photo[:50, :96]).views] == [96, 192]
     assert len(result.boxes) > 300
     assert result.boxes.xyxy[:, 2].max() > 690
+
+
+def test_a_torchvision_trunk_is_fetched_to_train_but_not_to_open(tmp_path, quick, monkeypatch):
+    def get_model(name, weights):
+        asked.append(weights)
+        return torchvision.models.resnet18()
+
+    asked = []
+    monkeypatch.setattr(torchvision.models, "get_model", get_model)
+    trunk = [-1, 1, "TorchVision", [512, "resnet18", "DEFAULT", True, 2, True]]
+    rows = {"backbone": [trunk, [0, 1, "Index", [128, 6]]], "head": [[[1], 1, "Detect", ["nc"]]]}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(rows))
+    model = YOLOUAV(tmp_path / "mine.yaml")
+    model.train(**quick)
+    YOLOUAV(model.trainer.best)
+    assert asked.count("DEFAULT") == 1
 
 
 def test_a_yaml_can_extend_a_stock_one(tmp_path):

@@ -24,8 +24,8 @@ from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Vocabulary
 
 FORMAT, FORMAT_VERSION = "yolo_uav", 1
-STOCK_LARGE_PX = 16
-"""A stock model was trained on whole images, so nearly all that it finds in the whole view counts."""
+STOCK_SCALING = Scaling(large_px=16, whole_factor=8.0)
+"""A stock model was trained on whole images at one size, so nearly all that it finds in the whole view counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ class Checkpoint:
     def _stock(cls, content: dict[str, Any], path: Path) -> Checkpoint:
         """It does not say how large its objects were, so it sees images both at their own scale and whole."""
         network, names = network_of(pickled_model(content), content.get("train_args") or {}, path)
-        return cls(network, Scaling(large_px=STOCK_LARGE_PX), trained_on=names)
+        return cls(network, STOCK_SCALING, trained_on=names)
 
 
 def is_checkpoint(content: Any) -> bool:

@@ -14,8 +14,8 @@ from yolo_uav.errors import BadFileError
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
-from yolo_uav.nn.stock import STOCK_NORM_EPS, StockTrunk
-from yolo_uav.nn.stock_yaml import MASK_HEADS, as_our_keys
+from yolo_uav.nn.stock.architecture import MASK_HEADS, as_our_keys
+from yolo_uav.nn.stock.base import STOCK_NORM_EPS, StockTrunk
 from yolo_uav.text.vocabulary import Vocabulary
 
 

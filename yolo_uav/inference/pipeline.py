@@ -47,7 +47,7 @@ class Prepared:
     tiles_xyxy: Tensor
     source_wh: tuple[int, int]
     whole: NDArray[np.uint8] | None
-    """A shrunk view of all of it, for objects longer than `large_px`."""
+    """A resized view of all of it, for objects longer than `large_px`."""
     large_px: int
 
     @property
@@ -76,7 +76,8 @@ class Pipeline:
         tiles = tile_grid(working_wh, side_px, self.tiling.overlap, self.stride)
         large_px = min(self.scaling.large_px, side_px // 2) if side_px else self.scaling.large_px
         share = min(self.scaling.whole_factor, self.tiling.auto_px / max(working_wh))
-        wanted = self.tiling.tile and 0 < large_px < max(working_wh) and (len(tiles) > 1 or share * AUTO_TILE_SLACK < 1)
+        differs = len(tiles) > 1 or max(share, 1 / share) > AUTO_TILE_SLACK
+        wanted = self.tiling.tile and differs and 0 < large_px < max(working_wh)
         return Prepared(pixels, tiles, source_wh, resize(pixels, share) if wanted else None, large_px)
 
     def infer(self, images: Sequence[Prepared]) -> list[list[Tensor]]:

@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from yolo_uav.catalogue import find_model, yaml_behind
 from yolo_uav.errors import BadFileError, suggest
 from yolo_uav.files import read_yaml
-from yolo_uav.nn.stock_yaml import TEXT_HEADS, architecture_rules, as_our_keys, is_stock
+from yolo_uav.nn.stock.architecture import TEXT_HEADS, architecture_rules, as_our_keys, is_stock
 from yolo_uav.text.clip import TextEncoder
 
 LOSS_TERMS = ("cls", "iou", "l1", "wasserstein")

@@ -20,7 +20,7 @@ from yolo_uav.nn.detector import RegionDetector, anchors_of, best_cells
 from yolo_uav.nn.encoder import HybridEncoder
 from yolo_uav.nn.heads import LinearHead, box_head, score_head
 from yolo_uav.nn.layers import tokens_of
-from yolo_uav.nn.losses import assigned_losses, dense_losses, hungarian, varifocal
+from yolo_uav.nn.losses import dense_losses, query_losses, varifocal
 from yolo_uav.nn.targets import Targets
 from yolo_uav.text.vocabulary import Vocabulary
 
@@ -100,15 +100,8 @@ class TextDETR(RegionDetector):
             denoising.hidden,
         )
         regions, boxes = map(torch.stack, zip(*layers, strict=True))
-        logits = self.scores(regions, text)
-
-        with torch.autocast(images.device.type, enabled=False):
-            matching_logits = torch.cat([self.cell_scores(queries, text)[None], logits[:, :, noisy:]])
-            matching = matching_logits, torch.cat([first_boxes[None], boxes[:, :, noisy:]])
-            matched = assigned_losses(*matching, hungarian(*matching, targets, side_px), targets, side_px)
-            restored = denoising.assigned.expand(len(logits), -1, -1)
-            denoised = assigned_losses(logits[:, :, :noisy], boxes[:, :, :noisy], restored, targets, side_px)
-        losses = self.weighted({name: matched[name] + denoised[name] for name in matched})
+        logits, first = self.scores(regions, text), (self.cell_scores(queries, text), first_boxes)
+        losses = self.weighted(query_losses(first, logits, boxes, denoising.assigned, targets, side_px))
         if self.dense_scores is not None:
             dense_logits = self.dense_scores.rough_logits(encoded.cells, text)
             losses["dense"] = self._dense_loss(encoded, dense_logits, targets, side_px)

@@ -89,6 +89,22 @@ def hungarian(logits: Tensor, boxes_cxcywh: Tensor, targets: Targets, side_px: i
     return assigned.to(logits.device)
 
 
+def query_losses(
+    first: tuple[Tensor, Tensor], logits: Tensor, boxes_cxcywh: Tensor, restored: Tensor, targets: Targets, side_px: int
+) -> dict[str, Tensor]:
+    """A DETR's terms, from the logits and boxes of its `first` guesses (B, K, ...) and of its decoder's layers.
+
+    The layers' queries begin with the denoising ones, whose objects `restored` (B, queries) gives.
+    """
+    noisy = restored.shape[1]
+    with torch.autocast(logits.device.type, enabled=False):
+        own = torch.cat([first[0][None], logits[:, :, noisy:]]), torch.cat([first[1][None], boxes_cxcywh[:, :, noisy:]])
+        matched = assigned_losses(*own, hungarian(*own, targets, side_px), targets, side_px)
+        restoring = logits[:, :, :noisy], boxes_cxcywh[:, :, :noisy], restored.expand(len(logits), -1, -1)
+        denoised = assigned_losses(*restoring, targets, side_px)
+    return {name: matched[name] + denoised[name] for name in matched}
+
+
 @torch.no_grad()
 def one_to_many(
     logits: Tensor, boxes_cxcywh: Tensor, centres: Tensor, targets: Targets, strides: Sequence[int]
