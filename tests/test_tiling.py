@@ -101,3 +101,8 @@ def test_one_box_answers_each_prompt_unless_nms_is_agnostic():
     assert Selection(0.25, 0.7, 9)(found, (40, 40)).tolist() == [[0, 2, 30, 40, 0.75, 1], [0, 2, 30, 40, 0.5, 0]]
     assert Selection(0.25, 0.7, 9, agnostic_nms=True)(found, (40, 40))[:, 5].tolist() == [1]
     assert Selection(0.25, 0.7, 9, classes=(0, 2))(found, (40, 40))[:, 5].tolist() == [0]
+
+
+def test_a_box_that_is_inside_out_is_not_reported():
+    found = Detections(torch.tensor([[20.0, 20, 10, 10]]), torch.ones(1, 1), torch.ones(1))
+    assert not len(Selection(0.25, 0.7, 9)(found, (40, 40)))

@@ -15,7 +15,7 @@ from yolo_uav.nn.detector import Detector
 from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Prompts
 
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 800 * 800, 8 * 800 * 800
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 5 * 800 * 800, 8 * 800 * 800
 
 
 class Runtime:

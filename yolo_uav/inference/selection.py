@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from yolo_uav.nn.boxes import area
 from yolo_uav.records import Detections
 
 
@@ -27,7 +26,7 @@ class Selection:
         """
         scores = detections.class_scores
         boxes = detections.boxes_xyxy.clamp(min=0).minimum(scores.new_tensor(size_wh * 2))
-        wanted = (scores > self.conf) & (area(boxes) > 0)[:, None]
+        wanted = (scores > self.conf) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdim=True)
         if self.classes is not None:
             wanted &= torch.isin(torch.arange(scores.shape[1]), torch.tensor(self.classes)).to(scores.device)
         rows, class_ids = wanted.nonzero(as_tuple=True)
