@@ -1,4 +1,4 @@
-"""Race tiled `predict` against SAHI, with the same weights, tile size and overlap. Needs the `benchmarks` extra.
+"""Race tiled `predict` against SAHI, with the same weights and tiles. Needs the `benchmarks` extra.
 
 Usage: python benchmarks/race_sahi.py speed CHECKPOINT.pt PHOTO ...
        python benchmarks/race_sahi.py accuracy CHECKPOINT.pt VISDRONE_FOLDER
@@ -19,9 +19,11 @@ import numpy as np
 import torch
 
 from yolo_uav import YOLOUAV
+from yolo_uav.data.formats.headers import upright_size
 from yolo_uav.data.reading import read_split
 from yolo_uav.data.spec import load_spec
 from yolo_uav.engine.hardware import cores
+from yolo_uav.inference.tiling import tile_grid
 from yolo_uav.metrics.detection import coco_scores, mean
 
 TILE_PX, OVERLAP = 640, 0.2
@@ -53,22 +55,34 @@ def for_sahi(weights: str) -> Any:
         return YOLO(Path(folder, "stock.pt"))
 
 
+def our_tiles(path: str) -> dict[str, float]:
+    """Our tiles are made no larger than they must be. These arguments give SAHI the same ones."""
+    tiles, arguments = tile_grid(upright_size(Path(path)), TILE_PX, OVERLAP, 32), {}
+    for axis, name in enumerate(("width", "height")):
+        starts, side = tiles[:, axis].unique(), int(tiles[0, axis + 2])
+        step = int(starts.diff().max()) if len(starts) > 1 else side
+        arguments |= {f"slice_{name}": side, f"overlap_{name}_ratio": (side - step + 0.5) / side}
+    return arguments
+
+
 def sahi(weights: str, conf: float, threads: int, low_precision: bool = False, **arguments: Any) -> Run:
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
     model = for_sahi(weights)
-    if low_precision:
-        model.overrides["channels_last"] = True
-    settings = {"confidence_threshold": conf, "image_size": TILE_PX, "device": "cpu"}
-    peer = AutoDetectionModel.from_pretrained("ultralytics", model=model, **settings)
-    tiles = {"slice_height": TILE_PX, "slice_width": TILE_PX}
-    overlaps = {"overlap_height_ratio": OVERLAP, "overlap_width_ratio": OVERLAP}
+    if not isinstance(model, YOLOUAV):
+        model.overrides |= {"max_det": 100_000, "channels_last": low_precision or None}
+    scaling = YOLOUAV(weights).checkpoint.scaling
+    assert scaling.factor_for((1, 1)) == 1, "SAHI would see the tiles at another scale"
+    peer = AutoDetectionModel.from_pretrained("ultralytics", model=model, confidence_threshold=conf, device="cpu")
+    arguments["perform_standard_pred"] = bool(scaling.large_px)
 
     def run(path: str) -> np.ndarray:
+        tiles = our_tiles(path)
+        peer.image_size = max(tiles["slice_width"], tiles["slice_height"])
         torch.set_num_threads(threads)
         with torch.autocast("cpu", torch.bfloat16, enabled=low_precision):
-            found = get_sliced_prediction(path, peer, **tiles, **overlaps, **arguments, verbose=0)
+            found = get_sliced_prediction(path, peer, **tiles, **arguments, verbose=0)
         rows = [[*box.bbox.to_xyxy(), box.score.value, box.category.id] for box in found.object_prediction_list]
         return np.array(rows, np.float32).reshape(-1, 6)
 
@@ -103,11 +117,9 @@ def speed(weights: str, *photos: str) -> None:
 
 def accuracy(weights: str, root: str) -> None:
     samples = read_split(load_spec("visdrone.yaml", root), "val")
-    suppressing = {"postprocess_type": "NMS", "postprocess_match_metric": "IOU"}
     runs = {
         "ours": ours(weights, SCORED_CONFIDENCE),
-        "SAHI, its default merging": sahi(weights, SCORED_CONFIDENCE, cores(), force_postprocess_type=True),
-        "SAHI, NMS by IoU": sahi(weights, SCORED_CONFIDENCE, cores(), **suppressing),
+        "SAHI": sahi(weights, SCORED_CONFIDENCE, cores()),  # At this confidence it joins by NMS, which scores best.
     }
     for name, run in runs.items():
         began = time.perf_counter()

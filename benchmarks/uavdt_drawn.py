@@ -34,9 +34,9 @@ def lay_out(truth: Path, sequence: str, root: Path, name: str) -> None:
     copies = [
         shutil.copyfile(truth / f"{sequence}_gt_{k}.txt", labels / f"{name}_gt_{k}.txt") for k in ("whole", "ignore")
     ]
-    objects, regions = (np.loadtxt(path, int, delimiter=",") for path in copies)
+    objects, regions = (np.loadtxt(path, int, delimiter=",").reshape(-1, 9) for path in copies)
     rng = np.random.default_rng(0)
-    for number in range(1, max(objects[:, 0].max(), regions[:, 0].max()) + 1):
+    for number in range(1, max(objects[:, 0].max(), regions[:, 0].max(initial=0)) + 1):
         frame = cv2.resize(rng.integers(70, 140, (17, 32, 3), np.uint8), FRAME_WH)
         for region in regions[regions[:, 0] == number, 2:6]:
             for corner in region[:2] + rng.integers(

@@ -8,6 +8,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from yolo_uav.engine.result_files import distinct_names
+from yolo_uav.errors import ArgumentError
 from yolo_uav.metrics.detection import not_ignored
 
 
@@ -36,10 +37,16 @@ def test_images_of_one_name_keep_their_own_results(model, image_path, tmp_path):
 
 
 def test_predict_writes_a_visdrone_submission(model, image_path, tmp_path):
-    (result,) = model.predict(image_path, save_visdrone=True, project=tmp_path)
+    (result,) = model.predict(
+        image_path, prompts="car,Bus", conf=0.0, max_det=400, save_visdrone=True, project=tmp_path
+    )
     rows = np.loadtxt(tmp_path / "predict/visdrone/00097.txt", delimiter=",", ndmin=2)
     np.testing.assert_allclose(rows[:, :2] + rows[:, 2:4], result.boxes.xyxy[:, 2:], atol=0.02)
-    assert (rows[:, 5] - 1).tolist() == result.boxes.cls.tolist()
+    assert rows[:, 5].tolist() == [(4, 9)[int(prompt)] for prompt in result.boxes.cls]
+    with pytest.raises(ArgumentError, match="'storage tank' is not one of the classes"):
+        model.predict(image_path, save_visdrone=True, project=tmp_path)
+    with pytest.raises(ArgumentError, match="came twice"):
+        model.predict([image_path] * 2, prompts="car", save_visdrone=True, project=tmp_path)
 
 
 def test_a_box_in_an_ignored_region_counts_only_if_it_is_on_an_object():

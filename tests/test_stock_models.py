@@ -204,6 +204,8 @@ def test_fine_tuning_keeps_the_rows_of_known_classes_and_freezes_by_layer(tmp_pa
     model = YOLOUAV("yolo26n.yaml")
     model.train(**quick, pretrained=saved(stock, tmp_path), freeze=10, lr0=1e-9)
     assert "with 10 of the trunk's 23 stages frozen" in log.text
+    assert "100% of the parameters" in log.text
+    log.clear()
     assert model.model.trunk.stages[2].cv1.bn.running_mean.equal(stock.model[2].cv1.bn.running_mean)
 
     model = YOLOUAV(saved(stock, tmp_path))
@@ -212,6 +214,17 @@ def test_fine_tuning_keeps_the_rows_of_known_classes_and_freezes_by_layer(tmp_pa
     # The dataset's ship and vehicle have the synonyms boat and car.
     ours, theirs = model.model.head.cv3[0][-1].weight[2:], stock.model[-1].cv3[0][-1].weight[1:]
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
+
+
+def test_a_model_for_oriented_boxes_gives_its_layers_but_does_not_open(tmp_path, quick):
+    stock = tasks.OBBModel("yolo11n-obb.yaml", nc=1, verbose=False)
+    stock.names = {0: "helicopter"}
+    model = YOLOUAV("yolo11n.yaml")
+    model.train(**quick, pretrained=saved(stock, tmp_path), freeze=23)
+    assert model.model.trunk.stages[22].cv1.conv.weight.half().equal(stock.model[22].cv1.conv.weight.half())
+    assert model.checkpoint.has_seen("helicopter")
+    with pytest.raises(BadFileError, match="OBB head gives no upright boxes"):
+        YOLOUAV(saved(stock, tmp_path))
 
 
 def test_a_large_photo_is_tiled_and_seen_whole(tmp_path):

@@ -4,7 +4,7 @@ from copy import deepcopy
 import pytest
 import torch
 from safetensors.torch import save_file
-from torchvision.models import resnet18
+from torchvision.models import resnet18, resnet34, resnet50
 from torchvision.transforms.functional import normalize
 
 from yolo_uav import YOLOUAV
@@ -74,6 +74,29 @@ def test_a_classifiers_weights_start_the_trunk(tiny_yaml, quick, tmp_path, name,
     model.train(**quick, pretrained=tmp_path / name, freeze=4)
     assert model.model.trunk.stages[3][1].conv2.conv.weight.equal(weights["layer3.1.conv2.weight"].half().float())
     assert re.search(r"Took 90 of \d+ tensors .* 9\d% of the parameters", log.text)
+
+
+@pytest.mark.parametrize("other", [resnet34, resnet50])
+def test_the_weights_of_another_resnet_are_refused(tiny_yaml, quick, tmp_path, other):
+    torch.save(other().state_dict(), tmp_path / "other.pth")
+    with pytest.raises(ArgumentError, match=r"Nothing in .* fits"):
+        YOLOUAV(tiny_yaml("uav-yolo-n.yaml")).train(**quick, pretrained=tmp_path / "other.pth")
+
+
+def test_a_dense_image_changes_nothing_for_the_others_in_its_batch(learnt):
+    network, images = deepcopy(learnt.model), torch.rand(2, 3, 512, 512)
+    images[0] *= 0.3
+    prompts = network.resolve(None)
+    with torch.no_grad():
+        logits = network.scores.rough_logits(network.encode(images).cells, network.vocabulary.embeddings).amax(-1)
+        dense = logits.median(1).values.argmax()
+        network.scores.bias -= logits[dense].median() + 2
+        alone, together = (
+            network.detect(images[1 - dense][None], prompts)[0],
+            network.detect(images, prompts)[1 - dense],
+        )
+    assert len(together.objectness) > len(alone.objectness)
+    assert abs(int((together.class_scores > 0).sum() - (alone.class_scores > 0).sum())) <= 2
 
 
 def test_no_clear_candidate_is_cut_off(learnt):

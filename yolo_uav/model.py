@@ -173,7 +173,7 @@ class YOLOUAV(Model):
             if checkpoint.trained_on and not checkpoint.train_args:
                 cause = "is from Ultralytics, whose runs `yolo train resume` continues"
             raise ArgumentError(f"{path} {cause}. To fine-tune it, drop resume.")
-        before = checkpoint.train_args
+        before = {"weather": 0.0} | checkpoint.train_args  # Version 0.1.0 stored none, and had none.
         if fixed := [k for k, v in given.items() if k not in {*MAY_CHANGE_ON_RESUME, "resume"} and v != before.get(k)]:
             raise ArgumentError(f"{fixed[0]}= cannot change when a run resumes. Leave it out, or start a new run.")
         if "epochs" in given:

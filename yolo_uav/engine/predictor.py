@@ -19,7 +19,7 @@ from yolo_uav.data.imagery import ANY_DEPTH_BGR, read_image, to_8_bit
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import find_classes
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
-from yolo_uav.engine.result_files import write_visdrone
+from yolo_uav.engine.result_files import Submission
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError, one_line
 from yolo_uav.inference.pipeline import Prepared
@@ -65,6 +65,7 @@ class UAVPredictor(BasePredictor):
         wanted = args.classes and tuple(map(prompts.names.index, find_classes(args.classes, prompts.names, "classes")))
         self.pipeline = runtime.pipeline(prompts, scaling, args, wanted or None)
         self.unreadable: list[str] = []
+        self.submission = Submission(prompts.names) if args.save_visdrone else None
         if args.show and re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
             LOGGER.warning(HEADLESS)
 
@@ -121,8 +122,9 @@ class UAVPredictor(BasePredictor):
             Results(original, path, self.names, boxes=self.pipeline.finish(prepared, found))
             for original, path, prepared, found in zip(self.originals, self.batch[0], img, preds, strict=True)
         ]
-        for result in results if self.args.save_visdrone else ():
-            write_visdrone(self.save_dir / "visdrone" / f"{Path(result.path).stem}.txt", result.boxes.data.numpy())
+        if self.submission:
+            for result in results:
+                self.submission.write(self.save_dir / "visdrone", result)
         return results
 
 

@@ -9,6 +9,9 @@ import numpy as np
 import torch
 from ultralytics.engine.results import Results
 
+from yolo_uav.data.subsets import find_classes
+from yolo_uav.errors import ArgumentError
+from yolo_uav.files import read_yaml, shipped_folder
 from yolo_uav.metrics.detection import Rows, coco_annotations
 from yolo_uav.metrics.protocols import VISDRONE_BOXES
 from yolo_uav.records import Sample
@@ -74,3 +77,20 @@ def write_visdrone(path: Path, rows: Rows) -> None:
         for x1, y1, x2, y2, confidence, class_id in rows[:VISDRONE_BOXES].tolist()
     ]
     path.write_text("".join(lines))
+
+
+class Submission:
+    """VisDrone's files for what `predict` finds, whose classes are numbered by its prompts."""
+
+    def __init__(self, prompts: Sequence[str]) -> None:
+        names = read_yaml(shipped_folder("datasets_yaml") / "visdrone.yaml")["names"]
+        self.class_ids = np.array([names.index(*find_classes([word], names, "save_visdrone")) for word in prompts])
+        self.stems: set[str] = set()
+
+    def write(self, folder: Path, result: Results) -> None:
+        if (stem := Path(result.path).stem) in self.stems:
+            raise ArgumentError(f"save_visdrone needs images of distinct names, but {stem} came twice. Leave it out.")
+        self.stems.add(stem)
+        rows = result.boxes.data.numpy().copy()
+        rows[:, 5] = self.class_ids[rows[:, 5].astype(int)]
+        write_visdrone(folder / f"{stem}.txt", rows)

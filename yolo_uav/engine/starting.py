@@ -13,8 +13,8 @@ from yolo_uav.data.merging import Datasets
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes
-from yolo_uav.engine.checkpoint import Checkpoint, is_checkpoint, read_weights_file
-from yolo_uav.engine.transfer import take_weights
+from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.transfer import read_donor, shaped_for, take_weights
 from yolo_uav.errors import ArgumentError
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
@@ -68,29 +68,27 @@ class TrainingData:
 def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkpoint:
     """Give `model` the dataset's classes and scale, and the weights that `pretrained=` asks for."""
     config, origin = model.network.config, args.model
-    donor, published = model if model.trained_on and args.pretrained else None, None
+    donor, weights, seen_words = None, None, tuple[str, ...]()
     if isinstance(args.pretrained, str):
-        origin = find_model(args.pretrained, "pretrained=")
-        content = read_weights_file(origin)
-        donor, published = (
-            (Checkpoint.from_content(content, origin), None) if is_checkpoint(content) else (None, content)
-        )
+        donor, weights, seen_words = read_donor(origin := find_model(args.pretrained, "pretrained="))
+    elif args.pretrained and model.trained_on:
+        donor, weights, seen_words = model, model.network, model.trained_on
     # The text is embedded by the network whose weights are taken, since YOLOE's encoder has weights of its own.
     speaker = donor if donor and donor.network.config.text_encoder == config.text_encoder else model
     vocabulary = _vocabulary(speaker.network, data, config.class_extension)
-    network = build_network(config, vocabulary)
+    network = build_network(shaped_for(config, donor.network.config) if donor else config, vocabulary)
     if donor or isinstance(args.pretrained, str):
-        take_weights(network, donor.network if donor else published, origin)
+        take_weights(network, weights, origin)
     elif args.pretrained:
         network.trunk.load_public_weights()
-    if seen := [name for name in data.holdout if donor and donor.has_seen(name)]:
+    seen_keys = set(map(name_key, seen_words))
+    if seen := [name for name in data.holdout if name_key(name) in seen_keys or (donor and donor.has_seen(name))]:
         LOGGER.warning(f"The starting weights were trained on {', '.join(seen)}, so val will not call those unseen.")
 
     scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train, network.stride)
     if args.gsd:
         scaling = replace(scaling, working_gsd_m=args.gsd / scaling.factor_for(data.train[0].size_wh))
-    words = [*(donor.trained_on if donor else ())]
-    words += [word for name in data.learnt for word in (name, *data.spec.synonyms[name])]
+    words = [*seen_words, *(word for name in data.learnt for word in (name, *data.spec.synonyms[name]))]
     # A class that an ancestor held out stays unseen until some run trains on it.
     holdout = dict.fromkeys([*(donor.holdout if donor else ()), *data.holdout])
     unseen = tuple(name for name in holdout if name in data.holdout or not vocabulary.find(name))

@@ -14,7 +14,7 @@ from yolo_uav.errors import BadFileError
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
-from yolo_uav.nn.stock.architecture import MASK_HEADS, as_our_keys
+from yolo_uav.nn.stock.architecture import BOX_HEADS, MASK_HEADS, as_our_keys
 from yolo_uav.nn.stock.base import STOCK_NORM_EPS, StockTrunk
 from yolo_uav.text.vocabulary import Vocabulary
 
@@ -33,10 +33,19 @@ def pickled_model(content: Any) -> nn.Module | None:
     return getattr(model, "student_model", model) if isinstance(model, nn.Module) else None
 
 
+def finds_boxes(model: Any) -> bool:
+    return type(getattr(model, "model", [None])[-1]).__name__ in (*BOX_HEADS, *MASK_HEADS)
+
+
+def class_names(model: Any) -> tuple[str, ...]:
+    names = getattr(model, "names", ())
+    return tuple(map(str, names.values() if isinstance(names, dict) else names))
+
+
 def network_of(model: Any, train_args: dict[str, Any], path: Path) -> tuple[Detector, tuple[str, ...]]:
     """Build the network anew from the YAML inside `model`, and fill it. Also returns the model's class names."""
     config = _config(model, train_args, path)
-    names = tuple(map(str, model.names.values() if isinstance(model.names, dict) else model.names))
+    names = class_names(model)
     network: Any = build_network(config, _vocabulary(model, names, config)).eval()
     theirs = StockTrunk(model.float().eval().model[:-1], network.trunk.needed, rows=())
     weights = _weights(nn.ModuleDict({"trunk": theirs, "head": model.model[-1]})) | {"strides": network.strides}

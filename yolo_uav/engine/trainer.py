@@ -65,6 +65,11 @@ class UAVTrainer(BaseTrainer):
         self.start = replace(model, training=None) if self.resumed else first_checkpoint(model, self.dataset, args)
         if self.start.network.vocabulary.names != self.dataset.names:
             raise ArgumentError(f"The classes of {args.data} have changed since this run began. Start a new run.")
+        # Stage 4 is accepted for any model, since uav-yolo-n's trunk ends before it and the other scales' do not.
+        if isinstance(args.freeze, list) and max(args.freeze, default=0) > max(
+            len(self.start.network.trunk.stages) - 1, 4
+        ):
+            raise ArgumentError(f"freeze={args.freeze} lists a stage that this model lacks. They count from 0.")
         args.data, args.root = portable_data(args.data), args.root and self.dataset.roots
         if args.batch < 1:
             args.batch = CPU_BATCH if self.hardware.is_cpu else GPU_BATCH

@@ -1,5 +1,6 @@
 """Starting a network from other weights: whatever fits is taken, and a class's rows go with its name."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +8,47 @@ import torch
 from torch import Tensor
 from ultralytics.utils import LOGGER
 
+from yolo_uav.engine.checkpoint import Checkpoint, is_checkpoint, read_weights_file
+from yolo_uav.engine.stock_files import class_names, finds_boxes, pickled_model
 from yolo_uav.errors import ArgumentError
+from yolo_uav.nn.backbone import ResNetTrunk
+from yolo_uav.nn.config import ModelConfig, StockConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.text.vocabulary import Vocabulary
 
 
+def read_donor(path: Path) -> tuple[Checkpoint | None, Any, tuple[str, ...]]:
+    """The file as a checkpoint if it is a detector; what `take_weights` needs of it; the classes that it has seen."""
+    content = read_weights_file(path)
+    stock: Any = pickled_model(content)
+    if stock is not None and not finds_boxes(stock):
+        return None, stock.state_dict(), class_names(stock)
+    if not is_checkpoint(content):
+        return None, content, ()
+    checkpoint = Checkpoint.from_content(content, path)
+    return checkpoint, checkpoint.network, checkpoint.trained_on
+
+
+def shaped_for(config: ModelConfig, donor: ModelConfig) -> ModelConfig:
+    """A stock model's class branch is as wide as its `nc` makes it, and takes that from a donor of its own scale."""
+    if isinstance(config, StockConfig) and isinstance(donor, StockConfig):
+        ours, theirs = config.architecture, donor.architecture
+        if ours.get("scale") == theirs.get("scale"):
+            return replace(config, architecture=ours | {"nc": theirs["nc"]})
+    return config
+
+
 def take_weights(network: Detector, donor: Any, origin: str | Path) -> None:
-    """`donor` is another detector, or the content of a classifier's weights file.
+    """`donor` is another detector, or the weights of a model for another task.
 
     The trunk's public weights fill what it leaves open.
     """
     own = network.state_dict()
-    offered = _of_detector(network, donor) if isinstance(donor, Detector) else _of_classifier(network, donor)
+    offered = _of_detector(network, donor) if isinstance(donor, Detector) else _of_other_task(network, donor)
     fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
     if not any(value.ndim > 1 for value in fitting.values()):
         raise ArgumentError(
-            f"Nothing in {origin} fits this model. Give a checkpoint of its family or the weights of its ResNet, "
+            f"Nothing in {origin} fits this model. Give a checkpoint of its family or the weights of its own trunk, "
             "or give that file as model= to fine-tune it."
         )
     if any(key.startswith("trunk.") and key not in fitting for key, _ in network.named_parameters()):
@@ -33,7 +59,7 @@ def take_weights(network: Detector, donor: Any, origin: str | Path) -> None:
     LOGGER.info(f"Took {len(fitting)} of {len(own)} tensors from {origin}, {share:.0%} of the parameters")
 
 
-def _of_classifier(network: Detector, content: Any) -> dict[str, Tensor]:
+def _of_other_task(network: Detector, content: Any) -> dict[str, Tensor]:
     """Training scripts often save the weights under `state_dict` or `model`."""
     if not isinstance(content, dict):
         return {}
@@ -47,6 +73,12 @@ def _of_detector(network: Detector, donor: Detector) -> dict[str, Tensor]:
         return {}
     own, offered = network.state_dict(), donor.state_dict()
     offered.pop("strides", None)  # A stock network's own measure, and no weight.
+    trunk = [key for key in offered if key.startswith("trunk.")]
+    if isinstance(network.trunk, ResNetTrunk) and any(
+        own[key].shape != offered[key].shape for key in own.keys() & trunk
+    ):
+        for key in trunk:  # A few layers of another ResNet would only spoil the public weights.
+            del offered[key]
     if network.config.text and donor.config.text:
         return offered
     sources = _nearest_classes(network.vocabulary, donor.vocabulary)

@@ -48,7 +48,8 @@ class UAVValidator:
         # The second call gives the classes that are scored their numbers in the dataset back.
         samples = keep_classes(keep_classes(samples, list(prompts), "background"), spec.names, "background")
         if self.args.single_cls:
-            samples, prompts = as_single_class(samples), {name: name for name in checkpoint.network.vocabulary.names}
+            own = {} if self.args.prompts else {name: name for name in checkpoint.network.vocabulary.names}
+            samples, prompts = as_single_class(samples), own or prompts
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
         # Only the publisher's layout has sequences, and the ignored regions that its protocol needs.
         published = spec.format in PROTOCOLS and samples[0].sequence is not None

@@ -32,8 +32,8 @@ class Trunk(nn.Module):
         raise NotImplementedError
 
     def renamed(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """What a classifier's weights hold for this trunk, under the trunk's own keys."""
-        return {}
+        """What the weights of a model for another task hold for this trunk, under the trunk's own keys."""
+        raise NotImplementedError
 
     def freeze(self, stages: Collection[int], pretrained: bool) -> None:
         """Stop `stages` from training. A trunk that keeps its knowledge keeps all its batch norms too, as in DETR."""
@@ -72,14 +72,17 @@ class ResNetTrunk(Trunk):
         self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
     def renamed(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The ResNet may stand under any prefix, such as CLIP's `visual.` or a detector's `backbone.`."""
+        """Nothing unless they are of this very ResNet, which may stand under a prefix such as CLIP's `visual.`."""
         prefix = next((key.removesuffix(_FIRST_BLOCK) for key in published if key.endswith(_FIRST_BLOCK)), "")
-        return {own: published[prefix + key] for own, key in self.published_keys.items() if prefix + key in published}
+        found = {own: published[prefix + key] for own, key in self.published_keys.items() if prefix + key in published}
+        stages: Any = self.stages
+        deeper = (f"{prefix}layer{n}.{len(stages[n])}.conv1.weight" for n in range(1, len(stages)))
+        fits = all(key in found and found[key].shape == weight.shape for key, weight in self.named_parameters())
+        return found if fits and published.keys().isdisjoint(deeper) else {}
 
     def _load_whole(self, published: Mapping[str, Tensor]) -> None:
         """Raises RuntimeError unless the weights fit."""
-        if self.load_state_dict(self.renamed(published), strict=False).missing_keys != ["mean", "std"]:
-            raise RuntimeError("some layers have no weights")
+        self.load_state_dict(self.renamed(published) | {"mean": self.mean, "std": self.std})
 
     def forward(self, images: Tensor) -> list[Tensor]:
         x, maps = (images - self.mean) / self.std, []

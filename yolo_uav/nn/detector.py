@@ -112,13 +112,17 @@ class Detector(nn.Module, ABC):
         """Return each image's candidates. Those that score `conf` or less may be left out."""
         encoded, faint = self.encode(images), conf < CLEAR_SCORE
         trained, new = self.vocabulary.embeddings.to(images.device), prompts.new_embeddings.to(images.device)
-        parts = []
+        parts, regions_for_faint = [], _faint_regions(images.shape[2] * images.shape[3])
+
+        def thinned(scores: Tensor) -> Tensor:
+            return _without_faintest(scores, regions_for_faint) if faint else scores
+
         if any(prompts.classes):
             found = self.find_trained(encoded, trained, faint)
-            parts.append(found._replace(scores=_trained_columns(found.scores, prompts, faint)))
+            parts.append(found._replace(scores=_trained_columns(thinned(found.scores), prompts)))
         if len(new):
             words = zip(self.find_new(encoded, trained, new, faint), _new_columns(prompts).to(new.device), strict=True)
-            parts += [found._replace(scores=found.scores * column) for found, column in words]
+            parts += [found._replace(scores=thinned(found.scores) * column) for found, column in words]
         boxes, scores, objectness = (torch.cat(x, dim=1) for x in zip(*(part[:3] for part in parts), strict=True))
         kept = [part.embeddings for part in parts if embeddings and part.embeddings is not None]
         regions = torch.cat(kept, dim=1).float() if kept else [None] * len(images)
@@ -172,7 +176,7 @@ def anchors_of(maps: Sequence[Tensor], strides: Sequence[int], side_strides: int
 
 def region_count(logits: Tensor, pixels: int, faint: bool) -> int:
     """How many cells of a one-stage model to consider, given their best logits (B, G, A)."""
-    return max(int((logits > CLEAR_LOGIT).sum(-1).max()), max(pixels // PIXELS_PER_REGION, MIN_REGIONS) if faint else 1)
+    return max(int((logits > CLEAR_LOGIT).sum(-1).max()), _faint_regions(pixels) if faint else 1)
 
 
 def best_cells(cells: Tensor, anchors_cxcywh: Tensor, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -181,11 +185,23 @@ def best_cells(cells: Tensor, anchors_cxcywh: Tensor, similarity: Tensor, count:
     return cells[torch.arange(len(chosen), device=chosen.device)[:, None, None], chosen], anchors_cxcywh[chosen]
 
 
-def _trained_columns(scores: Tensor, prompts: Prompts, faint: bool) -> Tensor:
+def _faint_regions(pixels: int) -> int:
+    return max(pixels // PIXELS_PER_REGION, MIN_REGIONS)
+
+
+def _without_faintest(scores: Tensor, regions: int) -> Tensor:
+    """Zero the faint scores (B, K, C) that are not among the best of the first `regions`.
+
+    A dense image can raise K for its whole batch, and this keeps that from changing any other image's result.
+    """
+    first, kept = scores[:, :regions], scores > CLEAR_SCORE
+    best = first.flatten(1).topk(min(CLASSES_PER_REGION, first.shape[2]) * first.shape[1]).values
+    kept[:, :regions] |= first >= best[:, -1:, None]
+    return scores * kept
+
+
+def _trained_columns(scores: Tensor, prompts: Prompts) -> Tensor:
     """(B, K, C) scores as a column for each prompt, which for a parent is the best of its children."""
-    if faint:
-        best = scores.flatten(1).topk(min(CLASSES_PER_REGION, scores.shape[2]) * scores.shape[1]).values
-        scores = scores * (scores >= best[:, -1:, None].clamp(max=CLEAR_SCORE))
     # Class -1 is the column of zeros that is appended.
     widest = max(map(len, prompts.classes))
     table = torch.tensor([found + (-1,) * (widest - len(found)) for found in prompts.classes], device=scores.device)

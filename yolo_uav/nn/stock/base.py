@@ -1,6 +1,6 @@
 """What all stock networks share: Ultralytics' layers, built by its parser and run by us."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ultralytics.nn.modules import C2fAttn, Conv, ImagePoolingAttn, TorchVision
 from ultralytics.nn.tasks import BaseModel, parse_model
 
+from yolo_uav import clock
 from yolo_uav.errors import BadFileError, one_line
 from yolo_uav.nn.backbone import Trunk
 from yolo_uav.nn.config import StockConfig
@@ -43,7 +44,11 @@ class StockTrunk(Trunk):
         """Only a `TorchVision` row names any."""
         for stage, (_, _, name, arguments) in zip(self.stages, self.rows, strict=False):
             if name == "TorchVision":
-                stage.load_state_dict(TorchVision(*arguments[1:]).state_dict())
+                with clock.stopped():
+                    stage.load_state_dict(TorchVision(*arguments[1:]).state_dict())
+
+    def renamed(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {key.replace("model.", "stages.", 1): tensor for key, tensor in published.items()}
 
     def forward(self, x: Any, done: Sequence[Any] = (), text: Tensor | None = None) -> list[Any]:
         """Each layer's output, from `x` on and after those that are `done`. Without text it stops where that enters."""
