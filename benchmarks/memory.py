@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BUDGET = "time=0.018"
+BUDGET = "time=0.05"
 """Long enough for the cache of decoded images to fill."""
 
 
