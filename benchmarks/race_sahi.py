@@ -119,7 +119,7 @@ def accuracy(weights: str, root: str) -> None:
     samples = read_split(load_spec("visdrone.yaml", root), "val")
     runs = {
         "ours": ours(weights, SCORED_CONFIDENCE),
-        "SAHI": sahi(weights, SCORED_CONFIDENCE, cores()),  # At this confidence it joins by NMS, which scores best.
+        "SAHI": sahi(weights, SCORED_CONFIDENCE, cores()),  # At this confidence it joins by NMS, its better way.
     }
     for name, run in runs.items():
         began = time.perf_counter()
