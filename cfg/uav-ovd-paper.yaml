@@ -1,6 +1,7 @@
-# UAV-OVD with the paper's recipe, for GPUs: whole 800 px images, a trunk that trains, RT-DETR-R50's full encoder and
-# no one-to-many loss. Where the paper is silent, the values are those of its predecessor OVA-DETR.
+# UAV-OVD with the paper's recipe, for GPUs: whole 800 px images, a trunk that trains, RT-DETR-R50's full encoder,
+# no one-to-many loss and no namer. Where the paper is silent, the values are those of its predecessor OVA-DETR.
 extends: uav-ovd.yaml
+namer: ""
 encoder_expansion: 1.0
 loss_weights: { cls: 1, iou: 2, l1: 5, wasserstein: 1, dense: 0 }
 train:

@@ -14,6 +14,10 @@ templates: ["an aerial photo of a {}.", "a satellite image of the {}."]
 generic_words: [object, thing, structure, place] # what they share with every name is taken out of its embedding
 prompt_slots: 48 # classes that one training image sees: its own, then sampled negatives
 
+# New words. With a namer, a proposer finds objects of any kind and that CLIP names their crops.
+namer: ViT-B-32-quickgelu:openai # given as `clip` is; "" leaves new words to the decoder, as in the paper
+namer_px: 160 # the side of those crops; CLIP's own 224 takes twice as long
+
 # Network
 trunk_blocks: [3, 4, 6, 3]
 trunk_width: 64
@@ -25,7 +29,7 @@ encoder_depth: 3
 decoder_schedule: [1, 2, 3] # decoder layers at strides 32, 16 and 8
 points: 8 # sampling points for each head and level
 queries: 500
-new_word_queries: 200 # for each prompt that the checkpoint was not trained on
+new_word_queries: 200 # without a namer, for each prompt that the checkpoint was not trained on
 denoising_queries: 200
 tile_px: 800 # the working size that `queries` is meant for; larger images are tiled
 iou: 0.7 # the default of the `iou` argument

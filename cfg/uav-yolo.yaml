@@ -10,6 +10,8 @@ clip: RN50-quickgelu:openai
 templates: ["an aerial photo of a {}.", "a satellite image of the {}."]
 generic_words: [object, thing, structure, place]
 prompt_slots: 48
+namer: ViT-B-32-quickgelu:openai
+namer_px: 160
 
 # Network
 trunk: resnet18 # or resnet34, resnet50

@@ -1,6 +1,5 @@
 """A CLIP and a detector small enough to train in seconds, and a dataset for them. Nothing here needs the network."""
 
-import json
 import os
 import tempfile
 
@@ -30,36 +29,27 @@ NAMES = ["storage tank", "tennis court", "ship", "vehicle"]
 
 @pytest.fixture(scope="session")
 def tiny_clip(tmp_path_factory):
-    import open_clip
-    import torch
-    from safetensors.torch import save_file
+    from made_clips import resnet_clip
 
-    folder = tmp_path_factory.mktemp("clip")
-    config = {
-        "embed_dim": 48,
-        "vision_cfg": {"image_size": 64, "layers": TINY["trunk_blocks"], "width": TINY["trunk_width"], "head_width": 8},
-        "text_cfg": {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1},
-    }
-    torch.manual_seed(0)
-    model = open_clip.CLIP(**config)
-    for name, tensor in model.visual.state_dict().items():
-        if tensor.ndim == 1 and name.endswith(("weight", "running_var")):
-            tensor.uniform_(0.5, 1.5)
-        elif name.endswith("running_mean"):
-            tensor.normal_(0, 0.1)
-    save_file(model.state_dict(), folder / "open_clip_model.safetensors")
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    return str(folder)
+    return resnet_clip(tmp_path_factory.mktemp("clip"), TINY["trunk_blocks"], TINY["trunk_width"])
 
 
 @pytest.fixture(scope="session")
-def tiny_yaml(tiny_clip, tmp_path_factory):
+def tiny_namer(tmp_path_factory):
+    from made_clips import clip_of_drawn_objects
+
+    return clip_of_drawn_objects(tmp_path_factory.mktemp("namer"))
+
+
+@pytest.fixture(scope="session")
+def tiny_yaml(tiny_clip, tiny_namer, tmp_path_factory):
     """Returns a function that writes a tiny version of a shipped model YAML."""
 
     def write(base="uav-ovd.yaml", **changes):
         path = tmp_path_factory.mktemp("model") / "tiny.yaml"
         sizes = {"width": 32, "tile_px": 256} if "yolo" in base else TINY
-        path.write_text(yaml.safe_dump({"extends": base, "clip": tiny_clip, **sizes, **changes}))
+        clips = {"clip": tiny_clip, "namer": "" if "paper" in base else tiny_namer, "namer_px": 32}
+        path.write_text(yaml.safe_dump({"extends": base, **clips, **sizes, **changes}))
         return path
 
     return write

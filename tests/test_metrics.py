@@ -97,7 +97,7 @@ def test_precision_falls_with_each_false_box_that_is_not_ignored():
 def test_zero_shot_table():
     samples = [sample_of([BOX, OTHER], [0, 2])]
     gzsd = coco_scores(samples, [rows([*BOX, 0.9, 0], [*BOX, 0.8, 2], [*OTHER, 0.7, 2])])
-    zsd = coco_scores([sample_of([OTHER], [0], names=("c",))], [rows([*BOX, 0.7, 0])])
+    zsd = coco_scores([sample_of([BOX, OTHER], [0, 2])], [rows([*BOX, 0.9, 0], [*BOX, 0.7, 2])])
     assert zero_shot_scores(gzsd, [0], [2], zsd) == pytest.approx(
         {
             "GZSD base AP50": 1,

@@ -36,7 +36,7 @@ def test_shipped_model_has_the_papers_shape():
 def test_trunk_gives_open_clips_own_features(tiny_clip):
     trunk, visual, images = (
         ClipTrunk(tiny_clip, [1, 1, 1, 1], 8, [8, 16, 32]),
-        load_clip(tiny_clip)[0].visual,
+        load_clip(tiny_clip, None)[0].visual,
         torch.rand(1, 3, 64, 96),
     )
     trunk.load_public_weights()
@@ -77,7 +77,7 @@ def test_deformable_attention_is_equation_13():
 
 @pytest.mark.parametrize(("alignment", "fusion", "class_extension"), list(product([False, True], repeat=3)))
 def test_every_ablation_trains_all_its_weights_and_takes_new_words(tiny_yaml, alignment, fusion, class_extension):
-    network = network_of(tiny_yaml(alignment=alignment, fusion=fusion, class_extension=class_extension))
+    network = network_of(tiny_yaml(alignment=alignment, fusion=fusion, class_extension=class_extension, namer=""))
     boxes = torch.tensor([[[5.0, 5, 30, 40]], [[0, 0, 0, 0]]])
     targets = Targets(boxes, torch.tensor([[1], [-1]]), torch.zeros(2, 1, 4), torch.zeros(2, 1, 2, dtype=torch.bool))
     sum(network(torch.rand(2, 3, 64, 64), targets).values()).backward()
@@ -101,7 +101,7 @@ def test_folding_changes_no_output(tiny_yaml):
 
 
 def test_an_image_does_not_affect_another_in_its_batch(tiny_yaml):
-    network, images = network_of(tiny_yaml()).eval(), torch.rand(2, 3, 64, 64)
+    network, images = network_of(tiny_yaml(namer="")).eval(), torch.rand(2, 3, 64, 64)
     prompts = network.vocabulary.resolve(["x", "a", "y"], network.config.text_encoder)
     together, alone = network.detect(images, prompts)[1], network.detect(images[1:], prompts)[0]
     torch.testing.assert_close(together.class_scores.sort(0).values, alone.class_scores.sort(0).values)

@@ -22,7 +22,7 @@ def vocabulary(encode):
 
 
 def test_embeddings_are_open_clips_less_the_generic_word(encode, tiny_clip):
-    clip, tokenizer = load_clip(tiny_clip)
+    clip, tokenizer = load_clip(tiny_clip, None)
     word, generic = (
         F.normalize(clip.encode_text(tokenizer([f"a photo of a {w}.", f"{w} from above"]), True).mean(0), dim=0)
         for w in ("storage tank", "object")
@@ -115,4 +115,4 @@ def test_weights_that_cannot_be_had_are_named(monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *args: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(MissingFileError, match=r"timm/resnet50_clip\.openai"):
-        load_clip("RN50-quickgelu:openai")
+        load_clip("RN50-quickgelu:openai", None)

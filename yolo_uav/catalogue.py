@@ -7,11 +7,13 @@ from pathlib import Path
 from yolo_uav.errors import MissingFileError
 from yolo_uav.files import find_file
 
+BUNDLED = "uav-yolo-n.pt"
+
 
 def find_model(name: str | Path, what: str = "Model") -> Path:
     """A stock YAML keeps the name that holds its scale, so the path may not exist; `yaml_behind` gives its file."""
     try:
-        return find_file(name, "cfg", what)
+        return find_file(name, what, "cfg", "weights")
     except MissingFileError:
         path = Path(name).expanduser()
         source = yaml_behind(path)

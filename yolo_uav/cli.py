@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from yolo_uav import __version__, options
-from yolo_uav.catalogue import find_model
+from yolo_uav.catalogue import BUNDLED, find_model
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
-from yolo_uav.files import read_yaml, shipped_yamls
+from yolo_uav.files import read_yaml, shipped_files
 
 MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
     "val": "model=best.pt data=dior.yaml",
-    "predict": 'model=best.pt source=flight/ prompts="car,boat,swimming pool"',
+    "predict": 'source=flight/ prompts="car,boat,swimming pool" model=best.pt',
     "check": "data=mine.yaml    (counts, box sizes, and every faulty label or image)",
     "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
 }
@@ -50,9 +50,10 @@ def help_text() -> str:
         f"yolo_uav {__version__}: open-vocabulary detection for drone and overhead imagery",
         "Usage: yolo_uav MODE key=value ...",
         "\n".join(["Modes:", *modes]),
-        f"Models:   {', '.join(shipped_yamls('cfg'))},\n"
+        f"Models:   {', '.join(shipped_files('cfg'))},\n"
+        f"          {BUNDLED} (trained, for non-commercial use; the default of predict),\n"
         "          a checkpoint, or a YAML or checkpoint of stock Ultralytics such as yolo26s.pt",
-        f"Datasets: {', '.join(shipped_yamls('datasets_yaml'))}, or any Ultralytics data YAML",
+        f"Datasets: {', '.join(shipped_files('datasets_yaml'))}, or any Ultralytics data YAML",
         "\n".join(["Arguments of our own:", *ours]),
         "Ultralytics' arguments keep their meaning: time, epochs, batch, imgsz, device, conf, resume, name ...",
     ]
@@ -106,11 +107,12 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
 
         check(**arguments)
         return
-    if name is None and mode != "train":
-        raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt.")
+    if name is None and mode == "val":
+        raise ArgumentError(f"val needs model=, such as model=runs/detect/train/weights/best.pt or model={BUNDLED}.")
     from yolo_uav.model import YOLOUAV
 
-    model = YOLOUAV() if name is None else YOLOUAV(name)
+    # A run takes on the bundled weights, and with them their data's terms, only if it names them.
+    model = YOLOUAV(name or ("uav-ovd.yaml" if mode == "train" else BUNDLED))
     if mode == "predict":
         for _ in model.predict(**{"save": True, **arguments, "stream": True}):
             pass

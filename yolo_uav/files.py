@@ -10,31 +10,31 @@ import yaml
 
 from yolo_uav.errors import BadFileError, MissingFileError, one_line, suggest
 
-Shipped = Literal["cfg", "datasets_yaml"]
+Shipped = Literal["cfg", "datasets_yaml", "weights"]
 MAX_YAML_BYTES = 4 << 20
 
 
 def shipped_folder(name: Shipped) -> Path:
-    """A wheel holds `cfg/` and `datasets_yaml/` inside the package; a clone holds them beside it."""
+    """A wheel holds these folders inside the package; a clone holds them beside it."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parent / name
 
 
-def shipped_yamls(folder: Shipped) -> list[str]:
+def shipped_files(folder: Shipped) -> list[str]:
     """The names of the models or datasets that come with the package."""
-    return sorted(path.name for path in shipped_folder(folder).glob("*.yaml") if path.suffixes == [".yaml"])
+    return sorted(path.name for path in shipped_folder(folder).glob("*") if path.suffixes in ([".yaml"], [".pt"]))
 
 
-def find_file(name: str | Path, folder: Shipped, what: str) -> Path:
+def find_file(name: str | Path, what: str, *folders: Shipped) -> Path:
     """Return the user's file of that name, else the shipped one. `what` says "Model" or "Dataset" in the error."""
     path = Path(name).expanduser()
     if path.is_file():
         return path.absolute()
-    shipped = shipped_yamls(folder)
+    shipped = {file: shipped_folder(folder) / file for folder in folders for file in shipped_files(folder)}
     if str(name).lower() in shipped:
-        return shipped_folder(folder) / str(name).lower()
+        return shipped[str(name).lower()]
     neighbours = [str(other) for other in path.parent.glob("*") if other.suffix in (".yaml", ".yml", ".pt")]
-    hint = suggest(str(name), shipped + neighbours) or f" Give the path of a file, or one of: {', '.join(shipped)}."
+    hint = suggest(str(name), [*shipped, *neighbours]) or f" Give the path of a file, or one of: {', '.join(shipped)}."
     raise MissingFileError(f"{what} '{name}' was not found.{hint}")
 
 

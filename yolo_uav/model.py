@@ -11,7 +11,7 @@ from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
 
 from yolo_uav import clock, options
-from yolo_uav.catalogue import find_model
+from yolo_uav.catalogue import BUNDLED, find_model
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.predictor import UAVPredictor
@@ -38,18 +38,18 @@ class YOLOUAV(Model):
 
     Args:
         model: A checkpoint that `train` wrote, or a model YAML such as `uav-ovd.yaml`. Ultralytics' own
-            YAMLs and checkpoints, such as `yolo26s.pt`, open too.
+            YAMLs and checkpoints, such as `yolo26s.pt`, open too. The default comes with the package, and was
+            trained on data that is for research and non-commercial use.
 
     Examples:
-        >>> model = YOLOUAV("uav-ovd.yaml")
-        >>> model.train(data="nwpu.yaml", time=1)
-        >>> results = model.predict("harbour.jpg", prompts=["boat", "storage tank"])
+        >>> results = YOLOUAV().predict("harbour.jpg", prompts=["boat", "swimming pool"])
+        >>> YOLOUAV("uav-ovd.yaml").train(data="nwpu.yaml", time=1)
     """
 
     overrides: dict[str, Any]
     """What lasts from call to call: the device of `to` and the prompts of `set_classes`."""
 
-    def __init__(self, model: str | Path = "uav-ovd.yaml", task: str | None = None, verbose: bool = False) -> None:
+    def __init__(self, model: str | Path = BUNDLED, task: str | None = None, verbose: bool = False) -> None:
         options.check("predict", {"task": task})
         super().__init__(find_model(model), verbose=verbose)
 

@@ -85,6 +85,7 @@ OPTIONS = {
     "weather": Option(
         ("train",), "the share of crops that get haze, blur or other light", _number(0, 1, "a share from 0 to 1"), 0.1
     ),
+    "visualize": Option(("predict",), "save a heat map of where each prompt responds", _flag, False),
     "save_visdrone": Option(("val", "predict"), "write the predictions as a VisDrone submission", _flag, False),
 }
 
@@ -122,11 +123,11 @@ _EVERY_MODE_DEFAULTS = {"imgsz": None, "max_det": 100_000}
 
 REFUSED = (
     *("augment", "augmentations", "cls_pw", "copy_paste", "cutmix", "distill_model", "embed", "mixup"),
-    *("multi_scale", "perspective", "task", "visualize"),
+    *("multi_scale", "perspective", "task"),
 )
 """These would change the result, so ignoring them would mislead."""
 FLAGS = (
-    *("resume", "exist_ok", "show", "cos_lr", "half"),
+    *("resume", "exist_ok", "show", "cos_lr", "half", "visualize"),
     *("save", "save_txt", "save_conf", "save_crop", "save_json", "save_visdrone"),
 )
 """On the command line, these may stand without `=True`."""
@@ -153,7 +154,7 @@ def check(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
             raise ArgumentError(f"'{key}' is not an argument.{hint}")
         if value is None:
             continue
-        if key in OPTIONS and mode not in OPTIONS[key].modes:
+        if key in OPTIONS and mode not in OPTIONS[key].modes and value != DEFAULT_CFG_DICT.get(key):
             raise ArgumentError(f"{key}= is for {' and '.join(OPTIONS[key].modes)}, not for {mode}. Leave it out.")
         if key in REFUSED and value != DEFAULT_CFG_DICT.get(key):
             raise ArgumentError(f"{key}={value} is not supported by yolo_uav's models. Leave it out.")

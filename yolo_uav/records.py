@@ -20,6 +20,8 @@ EVERY_CLASS = -1
 """The class id of an ignored region that hides objects of all classes."""
 PADDING_GREY = 114
 """What networks see beyond the edge of an image."""
+PROPOSER_EVERY = 2
+"""One training crop in so many gets painted shapes, and teaches the proposer."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -5,14 +5,14 @@ from yolo_uav.data import spec as spec_module
 from yolo_uav.data.reading import read_split
 from yolo_uav.data.spec import load_spec
 from yolo_uav.errors import BadFileError, MissingFileError
-from yolo_uav.files import shipped_yamls
+from yolo_uav.files import shipped_files
 
 
 def spec_of(folder, text):
     return load_spec(write(folder / "mine.yaml", f"train: images\n{text}"))
 
 
-@pytest.mark.parametrize("name", shipped_yamls("datasets_yaml"))
+@pytest.mark.parametrize("name", shipped_files("datasets_yaml"))
 def test_a_shipped_dataset_loads_without_its_data_and_says_how_to_get_it(name, tmp_path):
     spec = load_spec(name, root=tmp_path / "absent")
     assert all(3 <= len(spec.synonyms[name]) <= 5 for name in spec.names)

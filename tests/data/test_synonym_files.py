@@ -1,7 +1,7 @@
 from made_datasets import one_line_error, write
 
 from yolo_uav.data.spec import load_spec
-from yolo_uav.files import shipped_yamls
+from yolo_uav.files import shipped_files
 from yolo_uav.text.synonyms import bind_synonyms, read_synonyms, start_synonyms_file
 
 
@@ -25,7 +25,7 @@ def test_no_word_is_offered_that_two_classes_could_claim(tmp_path):
 
 
 def test_a_file_started_for_all_shipped_classes_is_valid(tmp_path):
-    names = sorted({name for data in shipped_yamls("datasets_yaml") for name in load_spec(data).names})
+    names = sorted({name for data in shipped_files("datasets_yaml") for name in load_spec(data).names})
     start_synonyms_file(names, tmp_path / "all.yaml")
     words = read_synonyms(tmp_path / "all.yaml")
     assert bind_synonyms(words, names, "all.yaml") == words

@@ -16,6 +16,7 @@ from torch.utils.data import Dataset
 from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.imagery import read_image
 from yolo_uav.data.scaling import Scaling, resize
+from yolo_uav.data.shapes import paint_shapes
 from yolo_uav.records import PADDING_GREY, Sample
 
 OBJECT_SHARE = 0.85
@@ -46,6 +47,7 @@ class CropKey(NamedTuple):
     epoch: int
     number: int
     may_be_mosaic: bool = True
+    with_shapes: bool = False
 
 
 class Crops(Dataset[dict[str, Tensor]]):
@@ -104,6 +106,8 @@ class Crops(Dataset[dict[str, Tensor]]):
         canvas = np.empty((side, side, 3), np.uint8)
         parts = [vars(self._fill(canvas, window, image, rng)) for window, image in zip(windows, images, strict=True)]
         labels = {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
+        shapes = paint_shapes(canvas, labels["boxes_xyxy"].numpy(), rng) if key.with_shapes else np.zeros((0, 4))
+        labels["shapes_xyxy"] = torch.from_numpy(shapes).float()
         return {"images": torch.from_numpy(self.augmentation.recolour(canvas, rng)), **labels}
 
     def _fill(self, canvas: NDArray[np.uint8], window: Sequence[int], index: int, rng: np.random.Generator) -> Labels:

@@ -106,7 +106,7 @@ def find_data_yaml(data: str | Path) -> Path:
         return inside[0].absolute()
     name = str(data) if given.is_file() or given.suffix.lower() in (".yaml", ".yml") else f"{data}.yaml"
     try:
-        return find_file(name, "datasets_yaml", "Dataset")
+        return find_file(name, "Dataset", "datasets_yaml")
     except MissingFileError:
         for stock in _STOCK_FOLDER.glob("*.yaml"):
             if stock.name.lower() == name.lower():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from ultralytics.data.loaders import LoadImagesAndVideos
 from ultralytics.engine.predictor import BasePredictor
 from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
+from ultralytics.utils.files import increment_path
 
 from yolo_uav.data.imagery import ANY_DEPTH_BGR, read_image, to_8_bit
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import find_classes
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
+from yolo_uav.engine.heat_maps import FAINTEST, save_heat_maps
 from yolo_uav.engine.result_files import Submission
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError, one_line
@@ -64,6 +67,10 @@ class UAVPredictor(BasePredictor):
         self.names = dict(enumerate(prompts.names))
         wanted = args.classes and tuple(map(prompts.names.index, find_classes(args.classes, prompts.names, "classes")))
         self.pipeline = runtime.pipeline(prompts, scaling, args, wanted or None)
+        faint = copy(args)
+        faint.conf, faint.agnostic_nms, faint.max_det = min(args.conf, FAINTEST), False, 1 << 30
+        self.faint_pipeline = runtime.pipeline(prompts, scaling, faint, wanted or None) if args.visualize else None
+        self.shown = {place: self.names[place] for place in wanted or self.names}
         self.unreadable: list[str] = []
         self.submission = Submission(prompts.names) if args.save_visdrone else None
         if args.show and re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
@@ -125,7 +132,17 @@ class UAVPredictor(BasePredictor):
         if self.submission:
             for result in results:
                 self.submission.write(self.save_dir / "visdrone", result)
+        if self.faint_pipeline:
+            for result in results:
+                self._save_heat_maps(result, self.faint_pipeline(result.orig_img))
         return results
+
+    def _save_heat_maps(self, result: Results, rows: Tensor) -> None:
+        frame = f"_{self.dataset.frame}" if self.dataset.mode == "video" else ""
+        path = increment_path(self.save_dir / f"{Path(result.path).stem}{frame}_cam.jpg")
+        save_heat_maps(path, result.orig_img, rows.numpy(), self.shown)
+        if self.args.verbose:
+            LOGGER.info(f"Saved {path}")
 
 
 def _is_path(source: Any) -> bool:

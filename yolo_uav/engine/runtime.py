@@ -1,16 +1,22 @@
 """A network made ready for inference, and the pipeline that a set of arguments asks for."""
 
 from copy import deepcopy
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.hardware import DTYPES, Hardware
+from yolo_uav.inference.naming import Naming
+from yolo_uav.inference.new_words import KNOWN, PROPOSED, NewWordPipeline, Proposals
 from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
+from yolo_uav.nn.clip_images import ImageEncoder
 from yolo_uav.nn.detector import Detector
 from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Prompts
@@ -41,13 +47,28 @@ class Runtime:
         with self.hardware.autocast():
             return self.network.detect(self.hardware.network_input(images), prompts, conf=conf)
 
+    @torch.inference_mode()
+    def find_objects(self, images: Tensor) -> list[Detections]:
+        with self.hardware.autocast():
+            return self.network.find_objects(self.hardware.network_input(images))
+
+    @cached_property
+    def _image_encoder(self) -> ImageEncoder:
+        text = self.network.config.naming_encoder
+        assert text and text.image_px
+        return ImageEncoder(text.clip, text.image_px, DTYPES[self.hardware.precision]).to(self.hardware.device)
+
+    @torch.inference_mode()
+    def embed(self, crops: NDArray[np.uint8]) -> Tensor:
+        return self._image_encoder(self.hardware.network_input(torch.from_numpy(crops))).cpu()
+
     def pipeline(
         self, prompts: Prompts, scaling: Scaling, args: Any, classes: tuple[int, ...] | None = None
     ) -> Pipeline:
         """`scaling` is the checkpoint's, which `args` may override."""
         scaling = scaling.overridden(args.imgsz, args.gsd)
         tile = scaling.long_side_px is None if args.tile is None else True if args.tile == "auto" else args.tile
-        return Pipeline(
+        fast = Pipeline(
             detect=partial(self.detect, prompts=prompts, conf=args.conf),
             stride=self.stride,
             batch_pixels=CPU_BATCH_PIXELS if self.hardware.is_cpu else GPU_BATCH_PIXELS,
@@ -56,4 +77,23 @@ class Runtime:
                 tile, self.network.config.tile_px, args.overlap, 1 if self.network.fixed_input else AUTO_TILE_SLACK
             ),
             selection=Selection(args.conf, args.iou, args.max_det, args.agnostic_nms or args.single_cls, classes),
+        )
+        slow = prompts.new_places and self.network.config.naming_encoder
+        return self._with_new_words(fast, prompts) if slow else fast
+
+    def _with_new_words(self, fast: Pipeline, prompts: Prompts) -> NewWordPipeline:
+        text, trained = self.network.config.naming_encoder, self.network.resolve(None)
+        assert text and text.image_px
+        known = partial(self.detect, prompts=replace(trained, narrower=()), conf=KNOWN.conf)
+        return NewWordPipeline(
+            **vars(fast),
+            proposals=Proposals(
+                replace(fast, detect=known, selection=KNOWN),
+                replace(fast, detect=self.find_objects, selection=PROPOSED),
+            ),
+            embed=self.embed,
+            crop_px=text.image_px,
+            naming=Naming.of([prompts.names[place] for place in prompts.new_places], trained.names, text),
+            places=tuple(prompts.new_places),
+            any_trained=any(prompts.classes),
         )

@@ -22,7 +22,7 @@ from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.crops import CACHE_BYTES, CropKey, Crops, collate
 from yolo_uav.data.merging import portable_data
 from yolo_uav.data.scaling import round_up
-from yolo_uav.data.subsets import spread
+from yolo_uav.data.subsets import keep_classes, spread
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware, cores
@@ -36,16 +36,19 @@ from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.inference.pipeline import MIN_TILE_PX
 from yolo_uav.metrics.detection import coco_scores
 from yolo_uav.nn.targets import Targets
-from yolo_uav.records import Sample
+from yolo_uav.records import PROPOSER_EVERY, Sample
 
 CPU_BATCH, GPU_BATCH = 8, 16
 SAVE_EVERY_S = 600
 VALIDATION_SHARE = 0.05
 """Under `time=`, one validation may take this share of the budget, and all together this share of the run so far."""
+REPORT_SHARE = 0.15
+"""The share for the last report where classes are held out, since new words are slow."""
 MIN_VALIDATION_IMAGES, MAX_EPOCH_VALIDATION_IMAGES = 20, 2000
 CLOSING_S = 20
 """Kept back from `time=` for the last saves and the plots."""
 PLOTTED_BATCHES = 3
+SHORT_NAMES = {"wasserstein": "wass", "object": "obj"}
 Batch = dict[str, Tensor]
 
 
@@ -188,7 +191,7 @@ class UAVTrainer(BaseTrainer):
         """Time a step and a validation image, then validate on as many images as the budget can afford."""
         self._freeze(self._default_freeze(planned_steps=0) if self.args.freeze is None else self.args.freeze)
         buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
-        batch = collate([self.crops[CropKey(0, number)] for number in range(self.batch_size)])
+        batch = collate([self.crops[self._crop_key(0, number, mosaic=True)] for number in range(self.batch_size)])
         for _ in range(2):  # The first pass pays for warming up.
             began = clock.now()
             self._losses(batch)[0].backward()
@@ -197,37 +200,49 @@ class UAVTrainer(BaseTrainer):
             self.schedule.seconds_per_step = clock.now() - began
         self.model.load_state_dict(buffers, strict=False)
 
-        runtime, prompts = Runtime(self.model, self.validator.hardware), {name: name for name in self.dataset.names}
-        trial = spread(self.val, 4)
+        runtime = Runtime(self.model, self.validator.hardware)
+        image_s = self._image_seconds(runtime, spread(self.val, 4), self.dataset.names)
+        count = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
+        if self.resumed:  # Epochs can be compared only on the same images.
+            count = self.resumed["validation_images"]
+        report_s, reported = image_s, count
+        if self.dataset.holdout:
+            report_s = self._image_seconds(runtime, spread(self.val, 2), self.dataset.spec.names)
+            reported = max(int(REPORT_SHARE * budget_s / report_s), 1)
+        if reported < len(self.whole_val):
+            LOGGER.warning(f"time= leaves room to validate on {reported} images. Run `val` afterwards to score all.")
+        self.val, self.whole_val = _thinned(self.val, count), _thinned(self.whole_val, reported)
+        needed_s = len(self.val) * image_s + len(self.whole_val) * report_s
+        self.schedule.reserve_s = 1.2 * needed_s + min(CLOSING_S, budget_s / 5)
+
+    def _image_seconds(self, runtime: Runtime, trial: list[Sample], names: tuple[str, ...]) -> float:
+        """How long it takes to prompt an image with `names` and to score it."""
+        trial, prompts = keep_classes(trial, names, "background"), {name: name for name in names}
         for samples in (trial[:1], trial):
             began = clock.now()
             coco_scores(samples, self.validator.predict(runtime, self.start, samples, prompts, title=None))
-        image_s = (clock.now() - began) / len(trial)
-        affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
-        if self.resumed:  # Epochs can be compared only on the same images.
-            affordable = self.resumed["validation_images"]
-        if affordable < len(self.whole_val):
-            LOGGER.warning(f"time= leaves room to validate on {affordable} images. Run `val` afterwards to score all.")
-            self.val, self.whole_val = _thinned(self.val, affordable), _thinned(self.whole_val, affordable)
-        passes = len(self.val) + len(self.whole_val) * (2.5 if self.dataset.holdout else 1)
-        self.schedule.reserve_s = 1.2 * passes * image_s + min(CLOSING_S, budget_s / 5)
+        return (clock.now() - began) / len(trial)
 
     def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         labels = {key: value.to(self.device, non_blocking=True) for key, value in batch.items() if key != "images"}
         with self.hardware.autocast():
             terms = self.model.train()(self.hardware.network_input(batch["images"]), Targets(**labels))
-        gains = {"cls": self.args.cls / DEFAULT_CFG.cls, "dense": 1.0}
+        gains = {"cls": self.args.cls / DEFAULT_CFG.cls, "dense": 1.0, "object": 1.0}
         total = sum(term * gains.get(name, self.args.box / DEFAULT_CFG.box) for name, term in terms.items())
         return torch.as_tensor(total), {
-            f"{name.replace('wasserstein', 'wass')}_loss": term.detach() for name, term in terms.items()
+            f"{SHORT_NAMES.get(name, name)}_loss": term.detach() for name, term in terms.items()
         }
+
+    def _crop_key(self, epoch: int, number: int, mosaic: bool) -> CropKey:
+        shapes = bool(self.model.config.naming_encoder) and number % self.batch_size % PROPOSER_EVERY == 0
+        return CropKey(epoch, number, mosaic, shapes)
 
     def _batches(self) -> Iterator[Batch]:
         """What is left of the current epoch."""
         done, steps = self.schedule.step % self.schedule.steps_per_epoch, self.schedule.steps_per_epoch
         mosaic = self.schedule.wants_mosaic(self.args.close_mosaic)
         numbers = range(done * self.batch_size, steps * self.batch_size)
-        self.crop_keys[:] = [CropKey(self.epoch, number, mosaic) for number in numbers]
+        self.crop_keys[:] = [self._crop_key(self.epoch, number, mosaic) for number in numbers]
         return iter(self.train_loader)
 
     def _train_epoch(self) -> None:
@@ -309,7 +324,7 @@ class UAVTrainer(BaseTrainer):
             "steps_per_epoch": self.schedule.steps_per_epoch,
             "elapsed_s": self.schedule.elapsed_s,
             "validation_s": self.validation_s,
-            "validation_images": len(self.whole_val),
+            "validation_images": len(self.val),
             "best_fitness": self.best_fitness,
             "best_epoch": self.stopper.best_epoch,
             "random_state": torch.get_rng_state(),

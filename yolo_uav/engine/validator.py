@@ -23,7 +23,7 @@ from yolo_uav.engine.result_files import distinct_names, write_coco, write_visdr
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.inference.pipeline import Pipeline, Prepared
-from yolo_uav.metrics.detection import Rows, coco_scores, not_ignored
+from yolo_uav.metrics.detection import CocoScores, Rows, coco_scores, not_ignored
 from yolo_uav.metrics.protocols import PROTOCOLS
 from yolo_uav.metrics.zero_shot import zero_shot_scores
 from yolo_uav.records import Sample
@@ -57,14 +57,30 @@ class UAVValidator:
             self.metrics.official = PROTOCOLS[spec.format](samples, predictions)
         base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec)
         if novel:
-            unseen = {spec.names[class_id]: prompts[spec.names[class_id]] for class_id in novel}
-            holding = [s for s in keep_classes(samples, list(unseen), "background") if len(s.class_ids)]
-            alone = coco_scores(holding, self.predict(runtime, checkpoint, holding, unseen, "ZSD"))
+            alone = self._novel_alone(runtime, checkpoint, samples, predictions, novel, prompts)
             self.metrics.zero_shot = zero_shot_scores(self.metrics.coco, base, novel, alone)
         LOGGER.info(self.metrics.table(by_class=self.args.verbose))
         LOGGER.info("Speed: " + ", ".join(f"{ms:.1f}ms {stage}" for stage, ms in self.speed.items()) + " per image")
         self._save(samples, predictions)
         return self.metrics
+
+    def _novel_alone(
+        self,
+        runtime: Runtime,
+        checkpoint: Checkpoint,
+        samples: Sequence[Sample],
+        predictions: Sequence[Rows],
+        novel: list[int],
+        prompts: dict[str, str],
+    ) -> CocoScores:
+        """Scores from prompting with the `novel` classes alone, on the images that hold one."""
+        holding = [index for index, sample in enumerate(samples) if np.isin(sample.class_ids, novel).any()]
+        samples, predictions = [samples[i] for i in holding], [predictions[i] for i in holding]
+        # Only these two let one prompt take a box from another. Otherwise a second pass would find the same.
+        if self.args.agnostic_nms or max(map(len, predictions)) >= self.args.max_det:
+            unseen = {samples[0].names[class_id]: prompts[samples[0].names[class_id]] for class_id in novel}
+            predictions = self.predict(runtime, checkpoint, samples, unseen, "ZSD")
+        return coco_scores(samples, predictions)
 
     def score(
         self,

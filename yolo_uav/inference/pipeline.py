@@ -45,7 +45,7 @@ class Prepared:
 
     pixels: NDArray[np.uint8]
     tiles_xyxy: Tensor
-    source_wh: tuple[int, int]
+    source: NDArray[np.uint8]
     whole: NDArray[np.uint8] | None
     """A resized view of all of it, for objects longer than `large_px`."""
     large_px: int
@@ -67,9 +67,13 @@ class Pipeline:
     tiling: Tiling
     selection: Selection
 
+    def __call__(self, image: NDArray[np.uint8]) -> Tensor:
+        """All three steps on one image."""
+        prepared = self.prepare(image)
+        return self.finish(prepared, *self.infer([prepared]))
+
     def prepare(self, image: NDArray[np.uint8]) -> Prepared:
-        source_wh = image.shape[1], image.shape[0]
-        factor = self.scaling.factor_for(source_wh)
+        factor = self.scaling.factor_for((image.shape[1], image.shape[0]))
         pixels = resize(image, factor)
         working_wh = pixels.shape[1], pixels.shape[0]
         side_px = self.tiling.side_px(factor, working_wh)
@@ -78,7 +82,7 @@ class Pipeline:
         share = min(self.scaling.whole_factor, self.tiling.auto_px / max(working_wh))
         differs = len(tiles) > 1 or max(share, 1 / share) > AUTO_TILE_SLACK
         wanted = self.tiling.tile and differs and 0 < large_px < max(working_wh)
-        return Prepared(pixels, tiles, source_wh, resize(pixels, share) if wanted else None, large_px)
+        return Prepared(pixels, tiles, image, resize(pixels, share) if wanted else None, large_px)
 
     def infer(self, images: Sequence[Prepared]) -> list[list[Tensor]]:
         """What each view of each image holds. Only views of one shape share a batch, so none affects another."""
@@ -109,7 +113,7 @@ class Pipeline:
             large = _rescaled(large, image.whole.shape[1::-1], working_wh)
             large = large[(large[:, 2:4] - large[:, :2]).amax(1) > image.large_px]
         rows = join_tiles(found, image.tiles_xyxy, self.selection.rivals, large)[: self.selection.max_det]
-        return _rescaled(rows, working_wh, image.source_wh)
+        return _rescaled(rows, working_wh, image.source.shape[1::-1])
 
     def __str__(self) -> str:
         whole = ", and whole for large objects" if self.scaling.large_px and self.tiling.tile else ""

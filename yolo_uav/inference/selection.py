@@ -20,12 +20,12 @@ class Selection:
     classes: tuple[int, ...] | None = None
 
     def __call__(self, detections: Detections, size_wh: tuple[int, int]) -> Tensor:
-        """Return rows of (x1, y1, x2, y2, confidence, class) inside an image of `size_wh`, best first.
-
-        Each prompt is judged by itself, so one box can answer two of them unless `agnostic_nms` is set.
-        """
+        """Return rows of (x1, y1, x2, y2, confidence, class) inside an image of `size_wh`, best first."""
         scores = detections.class_scores
-        boxes = detections.boxes_xyxy.clamp(min=0).minimum(scores.new_tensor(size_wh * 2))
+        return self.of(detections.boxes_xyxy.clamp(min=0).minimum(scores.new_tensor(size_wh * 2)), scores)
+
+    def of(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        """Each prompt is judged by itself, so one box can answer two of them unless `agnostic_nms` is set."""
         wanted = (scores > self.conf) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdim=True)
         if self.classes is not None:
             wanted &= torch.isin(torch.arange(scores.shape[1]), torch.tensor(self.classes)).to(scores.device)

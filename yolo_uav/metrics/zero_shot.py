@@ -17,7 +17,7 @@ def zero_shot_scores(gzsd: CocoScores, base: list[int], novel: list[int], zsd: C
             f"GZSD base {measure}": base_value,
             f"GZSD novel {measure}": novel_value,
             f"GZSD harmonic mean {measure}": harmonic_mean(base_value, novel_value),
-            f"ZSD {measure}": mean(alone),
+            f"ZSD {measure}": mean(alone[novel]),
         }
     return table
 

@@ -105,7 +105,7 @@ class ClipTrunk(ResNetTrunk):
         self.clip = clip
 
     def load_public_weights(self) -> None:
-        published = load_clip(self.clip)[0].visual.state_dict()
+        published = load_clip(self.clip, None)[0].visual.state_dict()
         try:
             self._load_whole(published)
         except RuntimeError:

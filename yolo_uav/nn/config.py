@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -54,7 +54,7 @@ class ModelConfig:
                 raise BadFileError(f"{origin}: '{key}' is not a key of this model.{hint}")
             if not _is_a(value, types[key]):
                 raise BadFileError(f"{origin}: `{key}: {value}` is invalid. See the shipped YAML for what it takes.")
-        if missing := [key for key in types if key not in values]:
+        if missing := [key.name for key in fields(kind) if key.name not in values and key.default is MISSING]:
             raise BadFileError(f"{origin} does not set `{missing[0]}`. Add it, or `extends:` with a shipped model.")
         checked: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
         config = kind(**checked)
@@ -78,6 +78,11 @@ class ModelConfig:
     def text_encoder(self) -> TextEncoder | None:
         return TextEncoder(self.clip, self.templates, self.generic_words) if self.text else None
 
+    @property
+    def naming_encoder(self) -> TextEncoder | None:
+        """The CLIP that finds new words among a proposer's boxes. Without one, the network scores them itself."""
+        return None
+
 
 @dataclass(frozen=True)
 class RegionConfig(ModelConfig):
@@ -85,11 +90,18 @@ class RegionConfig(ModelConfig):
 
     alignment: bool
     width: int
+    namer: str = field(default="", kw_only=True)
+    namer_px: int = field(default=160, kw_only=True)
+
+    @property
+    def naming_encoder(self) -> TextEncoder | None:
+        return TextEncoder(self.namer, self.templates, (), self.namer_px) if self.text and self.namer else None
 
     def rules(self) -> Rules:
         return [
             *super().rules(),
             (self.width > 4, "`width` must be over 4"),
+            (32 <= self.namer_px <= 1024, "`namer_px` must be from 32 to 1024"),
             (self.text or not self.alignment, "`alignment` needs text"),
         ]
 

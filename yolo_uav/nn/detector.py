@@ -17,8 +17,6 @@ from torch import Tensor, nn
 
 from yolo_uav.nn.backbone import Trunk
 from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.heads import LinearHead
-from yolo_uav.nn.layers import fold
 from yolo_uav.nn.targets import Targets
 from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Encode, Prompts, Vocabulary, sample_classes, with_synonyms
@@ -91,6 +89,10 @@ class Detector(nn.Module, ABC):
         """For each new word (G, E) by itself. Only a model with a text encoder is asked."""
         raise NotImplementedError
 
+    def find_objects(self, images: Tensor) -> list[Detections]:
+        """Objects of any kind, as one class. Only a model with a `naming_encoder` is asked."""
+        raise NotImplementedError
+
     @abstractmethod
     def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
         """The weighted loss terms, for targets whose classes index each image's `text` (B, S, E)."""
@@ -104,6 +106,8 @@ class Detector(nn.Module, ABC):
         return self.losses(images, self.vocabulary.draw(slot_classes), targets.in_slots(slot_classes))
 
     def resolve(self, prompts: Sequence[str] | None, children: bool = True) -> Prompts:
+        if self.config.naming_encoder:  # Its new words are left to `inference.new_words`, and score 0 in `detect`.
+            return self.vocabulary.resolve(prompts, lambda words: self.vocabulary.name_embeddings[:0], children)
         encode = self.text_encoder
         extended = with_synonyms(encode) if encode and self.config.class_extension else encode
         return self.vocabulary.resolve(prompts, extended, children)
@@ -129,42 +133,6 @@ class Detector(nn.Module, ABC):
         return [Detections(*image) for image in zip(boxes, scores, objectness, regions, strict=True)]
 
 
-class RegionDetector(Detector):
-    """Our own families, which propose regions and score them against the text with one head."""
-
-    scores: LinearHead
-
-    @abstractmethod
-    def propose(self, encoded: Any, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
-        """Regions (B, K, W) and their boxes as x1, y1, x2, y2, for the trained classes (C, E)."""
-
-    @abstractmethod
-    def propose_new(self, encoded: Any, trained: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
-        """Regions (B, G, K, W) and their boxes, for each new word (G, E) by itself."""
-
-    def class_keys(self) -> list[str]:
-        return [key for key in self.state_dict() if key.endswith("projection")]
-
-    def prepare_for_inference(self, dtype: torch.dtype) -> None:
-        fold(self)
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(dtype)
-
-    def find_trained(self, encoded: Any, trained: Tensor, faint: bool) -> Candidates:
-        regions, boxes = self.propose(encoded, trained, faint)
-        scores = self.scores(regions, trained).sigmoid()
-        return Candidates(boxes, scores, scores.amax(-1), regions)
-
-    def find_new(self, encoded: Any, trained: Tensor, new: Tensor, faint: bool) -> list[Candidates]:
-        regions, boxes = self.propose_new(encoded, trained, new)
-        own = self.scores(regions, new[:, None]).sigmoid()
-        objectness = self.scores(regions, trained).sigmoid().amax(-1).maximum(own[..., 0])
-        return [
-            Candidates(*word) for word in zip(*(x.unbind(1) for x in (boxes, own, objectness, regions)), strict=True)
-        ]
-
-
 def anchors_of(maps: Sequence[Tensor], strides: Sequence[int], side_strides: int = 4) -> Tensor:
     """(A, 4): each cell's first guess, a square, as centre and size in pixels, in the order of the maps' tokens."""
     anchors = []
@@ -175,7 +143,7 @@ def anchors_of(maps: Sequence[Tensor], strides: Sequence[int], side_strides: int
 
 
 def region_count(logits: Tensor, pixels: int, faint: bool) -> int:
-    """How many cells of a one-stage model to consider, given their best logits (B, G, A)."""
+    """How many cells of a one-stage model to consider, given their best logits (..., A)."""
     return max(int((logits > CLEAR_LOGIT).sum(-1).max()), _faint_regions(pixels) if faint else 1)
 
 
@@ -202,13 +170,17 @@ def _without_faintest(scores: Tensor, regions: int) -> Tensor:
 
 def _trained_columns(scores: Tensor, prompts: Prompts) -> Tensor:
     """(B, K, C) scores as a column for each prompt, which for a parent is the best of its children."""
+    columns = _best_of(scores, prompts.classes)
+    return (columns - _best_of(scores, prompts.narrower)).clamp(min=0) if any(prompts.narrower) else columns
+
+
+def _best_of(scores: Tensor, groups: Sequence[tuple[int, ...]]) -> Tensor:
     # Class -1 is the column of zeros that is appended.
-    widest = max(map(len, prompts.classes))
-    table = torch.tensor([found + (-1,) * (widest - len(found)) for found in prompts.classes], device=scores.device)
+    widest = max(map(len, groups))
+    table = torch.tensor([group + (-1,) * (widest - len(group)) for group in groups], device=scores.device)
     return F.pad(scores, (0, 1))[..., table].amax(-1)
 
 
 def _new_columns(prompts: Prompts) -> Tensor:
     """(G, prompts) bool: where each new word stands among the prompts."""
-    places = torch.tensor([place for place, found in enumerate(prompts.classes) if not found])
-    return F.one_hot(places, len(prompts.names)).bool()
+    return F.one_hot(torch.tensor(prompts.new_places), len(prompts.names)).bool()

@@ -16,11 +16,12 @@ from yolo_uav.nn.boxes import refine, to_xyxy
 from yolo_uav.nn.config import DetrConfig
 from yolo_uav.nn.decoder import FusionDecoder
 from yolo_uav.nn.denoising import make_denoising
-from yolo_uav.nn.detector import RegionDetector, anchors_of, best_cells
+from yolo_uav.nn.detector import anchors_of, best_cells
 from yolo_uav.nn.encoder import HybridEncoder
 from yolo_uav.nn.heads import LinearHead, box_head, score_head
 from yolo_uav.nn.layers import tokens_of
 from yolo_uav.nn.losses import dense_losses, query_losses, varifocal
+from yolo_uav.nn.regions import RegionDetector
 from yolo_uav.nn.targets import Targets
 from yolo_uav.text.vocabulary import Vocabulary
 
@@ -42,6 +43,7 @@ class Encoded:
     """(A, 4)"""
     values: list[list[Tensor]]
     size_wh: tuple[int, int]
+    trunk_maps: list[Tensor]
 
 
 class TextDETR(RegionDetector):
@@ -60,15 +62,17 @@ class TextDETR(RegionDetector):
         self.text_norm = nn.LayerNorm(width)
         self.decoder = FusionDecoder(config)
         self.scores = score_head(config, text_width)
+        self._add_proposer(self.trunk.channels, config.strides)
 
     def frozen_stages(self, planned_steps: int) -> int:
         return next((stages for limit, stages in FROZEN_UP_TO_STEPS if planned_steps < limit), 1)
 
     def encode(self, images: Tensor) -> Encoded:
-        maps = self.encoder(self.trunk(images))
+        trunk_maps = self.trunk(images)
+        maps = self.encoder(trunk_maps)
         cells = self.cell_embedding(torch.cat([tokens_of(x) for x in maps], dim=1))
         anchors = anchors_of(maps, self.config.strides)
-        return Encoded(maps, cells, anchors, self.decoder.values(maps), (images.shape[3], images.shape[2]))
+        return Encoded(maps, cells, anchors, self.decoder.values(maps), (images.shape[3], images.shape[2]), trunk_maps)
 
     def _select(self, encoded: Encoded, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The `count` best cells for each row of `similarity` (B, G, A), as queries and boxes (B * G, K, ...)."""
@@ -105,7 +109,7 @@ class TextDETR(RegionDetector):
         if self.dense_scores is not None:
             dense_logits = self.dense_scores.rough_logits(encoded.cells, text)
             losses["dense"] = self._dense_loss(encoded, dense_logits, targets, side_px)
-        return losses
+        return losses | self._proposer_loss(encoded.trunk_maps, targets, side_px)
 
     def _dense_loss(self, encoded: Encoded, logits: Tensor, targets: Targets, side_px: int) -> Tensor:
         """A one-to-many loss as in RT-DETRv3, which the paper lacks. It weighs as much as all decoder layers."""

@@ -26,6 +26,8 @@ class Targets:
     """(B, R, 4)"""
     ignored_classes: Tensor
     """(B, R, C) bool: the classes for which a box in that region is not wrong."""
+    shapes_xyxy: Tensor | None = None
+    """(B, any, 4): painted objects of no class, padded with zeros."""
 
     @property
     def valid(self) -> Tensor:
@@ -44,6 +46,14 @@ class Targets:
             class_ids=torch.where(self.valid, slots, -1),
             ignored_classes=self.ignored_classes.take_along_dim(slot_classes[:, None], dim=2),
         )
+
+    def as_objects(self, rows: slice) -> Targets:
+        """Some of the images, with their objects and shapes as one class."""
+        boxes = torch.cat([part[rows] for part in (self.boxes_xyxy, self.shapes_xyxy) if part is not None], dim=1)
+        real, order = (area(boxes) > 0).sort(descending=True, stable=True)
+        count = max(int(real.sum(1).max()), 1)
+        boxes, class_ids = boxes.take_along_dim(order[:, :count, None], dim=1), real[:, :count].long() - 1
+        return Targets(boxes, class_ids, self.ignored_xyxy[rows], self.ignored_classes[rows].all(-1, keepdim=True))
 
     def excused(self, boxes_xyxy: Tensor) -> Tensor:
         """(..., B, K, C) bool for boxes (..., B, K, 4): where a score must not be pushed down."""

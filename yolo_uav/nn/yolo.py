@@ -3,20 +3,20 @@
 Shapes are those of `detector`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from yolo_uav.nn.backbone import ImageNetTrunk
 from yolo_uav.nn.boxes import refine, to_xyxy
 from yolo_uav.nn.config import YoloConfig
-from yolo_uav.nn.detector import RegionDetector, anchors_of, best_cells, region_count
+from yolo_uav.nn.detector import anchors_of, best_cells, region_count
 from yolo_uav.nn.heads import box_head, score_head
-from yolo_uav.nn.layers import ConvNorm, conv_block, tokens_of
+from yolo_uav.nn.layers import tokens_of
 from yolo_uav.nn.losses import cross_entropy, dense_losses
+from yolo_uav.nn.pyramid import Pyramid
+from yolo_uav.nn.regions import RegionDetector
 from yolo_uav.nn.targets import Targets
 from yolo_uav.text.vocabulary import Vocabulary
 
@@ -31,32 +31,7 @@ class Encoded:
     """(B, A, W)"""
     anchors_cxcywh: Tensor
     pixels: int
-
-
-class Pyramid(nn.Module):
-    """A top-down feature pyramid. Levels that are coarser than the trunk are made from its last map."""
-
-    def __init__(self, channels: Sequence[int], config: YoloConfig) -> None:
-        super().__init__()
-        width = config.width
-        self.laterals = nn.ModuleList(ConvNorm.new(count, width) for count in channels)
-        self.reducers = nn.ModuleList(conv_block(width, width, 3, 2) for _ in config.strides[len(channels) :])
-        self.mergers = nn.ModuleList(conv_block(width, width, 3) for _ in config.strides)
-        # A tower ends without an activation, since a cosine cannot tell features apart that are all positive.
-        self.towers = nn.ModuleList(
-            nn.Sequential(*(conv_block(width, width, 3) for _ in range(config.depth)), ConvNorm.new(width, width))
-            for _ in config.strides
-        )
-
-    def forward(self, trunk_maps: Sequence[Tensor]) -> list[Tensor]:
-        maps = [project(x) for project, x in zip(self.laterals, trunk_maps, strict=True)]
-        for reduce in self.reducers:
-            maps.append(reduce(maps[-1]))
-        for level in reversed(range(len(maps))):
-            if level + 1 < len(maps):
-                maps[level] = maps[level] + F.interpolate(maps[level + 1], scale_factor=2.0)
-            maps[level] = self.mergers[level](maps[level])
-        return [tower(x) for tower, x in zip(self.towers, maps, strict=True)]
+    trunk_maps: list[Tensor]
 
 
 class TextYOLO(RegionDetector):
@@ -68,17 +43,19 @@ class TextYOLO(RegionDetector):
         super().__init__(config, vocabulary)
         trunk_strides = [stride for stride in config.strides if stride <= config.trunk_stride]
         self.trunk = ImageNetTrunk(config.trunk, config.trunk_weights, trunk_strides)
-        self.pyramid = Pyramid(self.trunk.channels, config)
+        self.pyramid = Pyramid(self.trunk.channels, config.strides, config.width, config.depth)
         self.boxes = box_head(config.width)
         self.scores = score_head(config, vocabulary.name_embeddings.shape[1])
+        self._add_proposer(self.trunk.channels, config.strides)
 
     def frozen_stages(self, planned_steps: int) -> int:
         return 2 if planned_steps < FROZEN_UP_TO_STEPS else 0
 
     def encode(self, images: Tensor) -> Encoded:
-        maps = self.pyramid(self.trunk(images))
+        trunk_maps = self.trunk(images)
+        maps = self.pyramid(trunk_maps)
         cells = torch.cat([tokens_of(x) for x in maps], dim=1)
-        return Encoded(cells, anchors_of(maps, self.config.strides), images.shape[2] * images.shape[3])
+        return Encoded(cells, anchors_of(maps, self.config.strides), images.shape[2] * images.shape[3], trunk_maps)
 
     def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
         encoded = self.encode(images)
@@ -86,7 +63,7 @@ class TextYOLO(RegionDetector):
         boxes = refine(encoded.anchors_cxcywh, self.boxes(encoded.cells))
         side_px, strides = max(images.shape[2:]), self.config.strides
         terms = dense_losses(logits, boxes, encoded.anchors_cxcywh, targets, side_px, strides, cross_entropy)
-        return self.weighted(terms)
+        return self.weighted(terms) | self._proposer_loss(encoded.trunk_maps, targets, side_px)
 
     def propose(self, encoded: Encoded, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
         logits = self.scores.rough_logits(encoded.cells, trained).amax(-1)[:, None]

@@ -18,8 +18,11 @@ WEIGHTS_FILE = "open_clip_model.safetensors"
 
 
 @lru_cache(maxsize=1)
-def load_clip(source: str) -> tuple[Any, Any]:
-    """Return the model and tokenizer of `model:weights`, or of a folder that open_clip saved."""
+def load_clip(source: str, image_px: int | None) -> tuple[Any, Any]:
+    """Return the model and tokenizer of `model:weights`, or of a folder that open_clip saved.
+
+    With `image_px`, a vision transformer's positions are resampled for images of that side.
+    """
     import open_clip
 
     if (Path(source) / "open_clip_config.json").is_file():
@@ -29,9 +32,9 @@ def load_clip(source: str) -> tuple[Any, Any]:
         repository = open_clip.get_pretrained_cfg(name, tag).get("hf_hub")
         if not repository:
             hint = suggest(source, open_clip.list_pretrained(as_str=True))
-            raise ArgumentError(f"clip: '{source}' is neither an open_clip `model:weights` nor its folder.{hint}")
+            raise ArgumentError(f"CLIP '{source}' is neither an open_clip `model:weights` nor its folder.{hint}")
         weights = fetch(repository.rstrip("/"), WEIGHTS_FILE)
-    model = open_clip.create_model(name, weights, require_pretrained=True)
+    model = open_clip.create_model(name, weights, require_pretrained=True, force_image_size=image_px)
     return model.eval().requires_grad_(False), open_clip.get_tokenizer(name)
 
 
@@ -46,27 +49,35 @@ class TextEncoder:
     clip: str
     templates: tuple[str, ...]
     generic_words: tuple[str, ...]
+    image_px: int | None = None
+    """Given where the image tower is used too, so that one copy of the model serves both."""
 
     def __call__(self, phrases: Sequence[str]) -> Tensor:
         """Return (len(phrases), E). A phrase's row does not depend on the other phrases."""
-        embeddings = torch.stack([_embed(self, spoken(phrase)) for phrase in phrases])
+        return self._centred(torch.cat([_embed(self, (spoken(phrase),)) for phrase in phrases]))
+
+    def at_once(self, phrases: Sequence[str]) -> Tensor:
+        """The same up to rounding and much sooner, for a list that never changes."""
+        return self._centred(_embed(self, tuple(map(spoken, phrases))))
+
+    def _centred(self, embeddings: Tensor) -> Tensor:
         if self.generic_words:
-            embeddings = embeddings - torch.stack([_embed(self, word) for word in self.generic_words]).mean(0)
+            embeddings = embeddings - torch.cat([_embed(self, (word,)) for word in self.generic_words]).mean(0)
         return F.normalize(embeddings, dim=-1)
 
 
 @lru_cache(maxsize=4096)
 @torch.inference_mode(False)
-def _embed(encoder: TextEncoder, phrase: str) -> Tensor:
-    model, tokenizer = load_clip(encoder.clip)
-    tokens = tokenizer([template.replace("{}", phrase) for template in encoder.templates])
+def _embed(encoder: TextEncoder, phrases: tuple[str, ...]) -> Tensor:
+    model, tokenizer = load_clip(encoder.clip, encoder.image_px)
+    tokens = tokenizer([template.replace("{}", phrase) for phrase in phrases for template in encoder.templates])
     if getattr(model, "attn_mask", None) is None:  # MobileCLIP's text tower is laid out otherwise.
-        return F.normalize(model.encode_text(tokens, normalize=True).mean(0), dim=-1)
-    # Attention is causal, so the padding after the end token changes nothing and is most of the work.
-    length = int(tokens.argmax(-1).max()) + 1
-    shortened = {
-        "positional_embedding": model.positional_embedding[:length],
-        "attn_mask": model.attn_mask[:length, :length],
-    }
-    captions = torch.func.functional_call(model, shortened, (None, tokens[:, :length]))[1]
-    return F.normalize(captions.mean(0), dim=-1)
+        captions = model.encode_text(tokens, normalize=True)
+    else:  # Attention is causal, so the padding after the end token changes nothing and is most of the work.
+        length = int(tokens.argmax(-1).max()) + 1
+        shortened = {
+            "positional_embedding": model.positional_embedding[:length],
+            "attn_mask": model.attn_mask[:length, :length],
+        }
+        captions = torch.func.functional_call(model, shortened, (None, tokens[:, :length]))[1]
+    return F.normalize(captions.unflatten(0, (len(phrases), -1)).mean(1), dim=-1)

@@ -1,0 +1,99 @@
+"""The slow path, for words that a model was not trained on: propose objects of any kind, and let CLIP name them.
+
+The proposals do not depend on the words, so a hundred words cost about as much as one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torchvision.ops import nms
+
+from yolo_uav.data.scaling import Scaling
+from yolo_uav.inference.crop_embeddings import Embed, embed_boxes
+from yolo_uav.inference.naming import Naming, least_objectness
+from yolo_uav.inference.pipeline import Pipeline, Prepared
+from yolo_uav.inference.selection import Selection
+
+FIRST_ZOOM, ZOOM_STEP, LAST_VIEW_PX = 1.5, 3, 768
+"""The proposer sees the working scale enlarged, then smaller and smaller until the image is this long."""
+MIN_COARSE_PX = 48
+"""A shorter box in one of the smaller views is left to the view before."""
+MIN_SIDE_PX = 3
+CLEAR_OBJECTNESS = 0.25
+"""Every box over this is named, so that a dense scene is whole."""
+PIXELS_PER_BOX, MIN_BOXES = 64 * 64, 100
+"""Fainter ones are named until there is one for every so many working pixels."""
+KNOWN = Selection(conf=CLEAR_OBJECTNESS, iou=0.5, max_det=1 << 30, agnostic_nms=True)
+PROPOSED = replace(KNOWN, conf=0.001)
+
+
+@dataclass(frozen=True)
+class Proposals:
+    known: Pipeline
+    """Finds every trained class, by `KNOWN`."""
+    unknown: Pipeline
+    """Runs the proposer, by `PROPOSED`."""
+
+    def __call__(self, image: NDArray[np.uint8]) -> Tensor:
+        """Rows of (x1, y1, x2, y2, objectness, trained class or -1) in the image's pixels."""
+        height, width = image.shape[:2]
+        factor = self.known.scaling.factor_for((width, height))
+        found = torch.cat(list(self._at_each_scale(image, factor)))
+        found[:, 5] = -1
+        rows = torch.cat([self.known(image), found])
+        rows = rows[((rows[:, 2:4] - rows[:, :2]) * factor).amin(1) >= MIN_SIDE_PX]
+        # Where both found an object, the box of its own class fits it better.
+        rows = rows[nms(rows[:, :4], rows[:, 4] + (rows[:, 5] >= 0), KNOWN.iou)]
+        faint = max(round(width * height * factor**2 / PIXELS_PER_BOX), MIN_BOXES)
+        return rows[: max(int((rows[:, 4] > CLEAR_OBJECTNESS).sum()), faint)]
+
+    def _at_each_scale(self, image: NDArray[np.uint8], factor: float) -> Iterator[Tensor]:
+        factor *= FIRST_ZOOM
+        yield replace(self.unknown, scaling=Scaling(factor))(image)
+        while True:
+            factor /= ZOOM_STEP
+            rows = replace(self.unknown, scaling=Scaling(factor))(image)
+            yield rows[(rows[:, 2:4] - rows[:, :2]).amax(1) * factor > MIN_COARSE_PX]
+            if max(image.shape[:2]) * factor <= LAST_VIEW_PX:
+                return
+
+
+@dataclass(frozen=True)
+class NewWordPipeline(Pipeline):
+    """Adds the new words' boxes to those that the prompts with a trained class find by the fast path."""
+
+    proposals: Proposals
+    embed: Embed
+    crop_px: int
+    naming: Naming
+    places: tuple[int, ...]
+    """Where the new words stand among the prompts."""
+    any_trained: bool
+
+    def infer(self, images: Sequence[Prepared]) -> list[list[Tensor]]:
+        fast = super().infer(images) if self.any_trained else [[] for _ in images]
+        return [[*found, self._named(image.source)] for image, found in zip(images, fast, strict=True)]
+
+    def _named(self, image: NDArray[np.uint8]) -> Tensor:
+        rows, selection = self.proposals(image), self.selection
+        rows = rows[rows[:, 4] > least_objectness(selection.conf)]
+        if not len(rows):
+            return rows
+        crops = embed_boxes(image, rows[:, :4], self.embed, self.crop_px)
+        scores = rows.new_zeros(len(rows), max(self.places) + 1)
+        scores[:, self.places] = self.naming(crops, rows[:, 4], rows[:, 5].long())
+        return selection.of(rows[:, :4], scores)
+
+    def finish(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
+        *fast, named = found
+        rows = torch.cat([super().finish(image, fast), named]) if fast else named
+        if self.selection.agnostic_nms:
+            rows = rows[nms(rows[:, :4], rows[:, 4], self.selection.iou)]
+        return rows[rows[:, 4].argsort(descending=True, stable=True)[: self.selection.max_det]]
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; {len(self.places)} new word{'s' * (len(self.places) > 1)} by the slow path"
