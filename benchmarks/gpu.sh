@@ -16,7 +16,7 @@ for model in uav-rtdetr.yaml "$out/closed-yolo.yaml" yolo26n.yaml rtdetr-l.yaml;
   done
 done
 # These train and prompt the text-guided models, on a CLIP that they make.
-python -m pytest tests/test_predict_and_val.py tests/test_checkpoint.py tests/test_uav_yolo.py
+python -m pytest tests/test_predict_and_val.py tests/test_checkpoint.py tests/test_uav_yolo.py tests/test_new_words.py
 python benchmarks/predict_speed.py
 if [ $# -gt 1 ]; then
   python -m yolo_uav train model=uav-rtdetr.yaml pretrained=False data=nwpu.yaml root="$2" time=0.05 \

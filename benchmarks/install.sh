@@ -14,6 +14,7 @@ for source in ./*.whl "git+file://$repository"; do
   [ -d DIOR ] || venv/bin/python "$repository/examples/drawn_scenes.py" DIOR
   venv/bin/yolo_uav train model=uav-ovd.yaml data=dior.yaml root=DIOR epochs=1 fraction=[16,4] project="$PWD" exist_ok
   venv/bin/yolo_uav predict model=train/weights/best.pt source=DIOR/JPEGImages-trainval/00000.jpg project="$PWD"
+  venv/bin/yolo_uav predict source=DIOR/JPEGImages-trainval/00000.jpg project="$PWD" # The bundled weights.
   TIMEFORMAT="$source works, and --help takes %R s"
   time venv/bin/yolo_uav --help >/dev/null
   venv/bin/pip uninstall --quiet --yes yolo_uav

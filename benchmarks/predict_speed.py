@@ -68,10 +68,6 @@ def main(checkpoint: str | None = None, *images: str) -> None:
         "YOLO-World-L, every core, fp32": peer(cores()),
         "YOLO-World-L, every core, our precision": peer(cores(), low_precision=True),
     }
-    if checkpoint:
-        words = ["swimming pool", "helicopter", "roundabout", "tent", "crane", "silo", "pier", "cow", "tower", "tree"]
-        runs["UAV-OVD, one new word"] = ours(load(), prompts=words[:1])
-        runs["UAV-OVD, ten new words"] = ours(load(), prompts=words)
     sources = {"800x800 array": np.random.default_rng(0).integers(0, 256, (800, 800, 3), np.uint8)}
     for title, source in (sources | {Path(path).name: path for path in images}).items():
         times: dict[str, list[float]] = {name: [] for name in runs}

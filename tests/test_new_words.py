@@ -116,6 +116,11 @@ def test_a_word_does_not_compete_with_itself_or_its_synonyms():
         return [rival for rival, competes in zip(RIVALS, competing(word), strict=True) if not competes]
 
     assert (spared("Swimming_Pool"), spared("aeroplane"), spared("llama")) == (["swimming pool"], ["airplane"], [])
+    assert (spared("swimming pools"), spared("buses"), spared("tree")) == (
+        ["swimming pool"],
+        ["bus"],
+        ["trees", "tree"],
+    )
 
 
 def test_a_small_box_is_seen_with_its_surroundings_and_a_large_one_alone():

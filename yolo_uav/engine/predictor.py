@@ -68,7 +68,8 @@ class UAVPredictor(BasePredictor):
         wanted = args.classes and tuple(map(prompts.names.index, find_classes(args.classes, prompts.names, "classes")))
         self.pipeline = runtime.pipeline(prompts, scaling, args, wanted or None)
         faint = copy(args)
-        faint.conf, faint.agnostic_nms, faint.max_det = min(args.conf, FAINTEST), False, 1 << 30
+        faint.conf, faint.max_det = min(args.conf, FAINTEST), 1 << 30
+        faint.agnostic_nms = faint.single_cls = False
         self.faint_pipeline = runtime.pipeline(prompts, scaling, faint, wanted or None) if args.visualize else None
         self.shown = {place: self.names[place] for place in wanted or self.names}
         self.unreadable: list[str] = []
@@ -133,12 +134,12 @@ class UAVPredictor(BasePredictor):
             for result in results:
                 self.submission.write(self.save_dir / "visdrone", result)
         if self.faint_pipeline:
-            for result in results:
-                self._save_heat_maps(result, self.faint_pipeline(result.orig_img))
+            for result, text in zip(results, self.batch[2], strict=True):
+                self._save_heat_maps(result, self.faint_pipeline(result.orig_img), text)
         return results
 
-    def _save_heat_maps(self, result: Results, rows: Tensor) -> None:
-        frame = f"_{self.dataset.frame}" if self.dataset.mode == "video" else ""
+    def _save_heat_maps(self, result: Results, rows: Tensor, logged: str) -> None:
+        frame = "".join(f"_{number}" for number in re.findall(r"\(frame (\d+)/", logged)[:1])
         path = increment_path(self.save_dir / f"{Path(result.path).stem}{frame}_cam.jpg")
         save_heat_maps(path, result.orig_img, rows.numpy(), self.shown)
         if self.args.verbose:

@@ -13,7 +13,7 @@ from torch import Tensor
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.hardware import DTYPES, Hardware
 from yolo_uav.inference.naming import Naming
-from yolo_uav.inference.new_words import KNOWN, PROPOSED, NewWordPipeline, Proposals
+from yolo_uav.inference.new_words import KNOWN, NewWordPipeline, Proposals
 from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
 from yolo_uav.nn.clip_images import ImageEncoder
@@ -68,6 +68,7 @@ class Runtime:
         """`scaling` is the checkpoint's, which `args` may override."""
         scaling = scaling.overridden(args.imgsz, args.gsd)
         tile = scaling.long_side_px is None if args.tile is None else True if args.tile == "auto" else args.tile
+        agnostic = args.agnostic_nms or args.single_cls
         fast = Pipeline(
             detect=partial(self.detect, prompts=prompts, conf=args.conf),
             stride=self.stride,
@@ -76,24 +77,21 @@ class Runtime:
             tiling=Tiling(
                 tile, self.network.config.tile_px, args.overlap, 1 if self.network.fixed_input else AUTO_TILE_SLACK
             ),
-            selection=Selection(args.conf, args.iou, args.max_det, args.agnostic_nms or args.single_cls, classes),
+            selection=Selection(args.conf, args.iou, args.max_det, agnostic, classes, prompts.narrower),
         )
-        slow = prompts.new_places and self.network.config.naming_encoder
-        return self._with_new_words(fast, prompts) if slow else fast
+        places = tuple(place for place in prompts.new_places if classes is None or place in classes)
+        return self._with_new_words(fast, prompts, places) if places and self.network.config.naming_encoder else fast
 
-    def _with_new_words(self, fast: Pipeline, prompts: Prompts) -> NewWordPipeline:
+    def _with_new_words(self, fast: Pipeline, prompts: Prompts, places: tuple[int, ...]) -> NewWordPipeline:
         text, trained = self.network.config.naming_encoder, self.network.resolve(None)
         assert text and text.image_px
-        known = partial(self.detect, prompts=replace(trained, narrower=()), conf=KNOWN.conf)
+        known = replace(fast, detect=partial(self.detect, prompts=trained, conf=KNOWN.conf))
         return NewWordPipeline(
             **vars(fast),
-            proposals=Proposals(
-                replace(fast, detect=known, selection=KNOWN),
-                replace(fast, detect=self.find_objects, selection=PROPOSED),
-            ),
+            proposals=Proposals.like(known, self.find_objects),
             embed=self.embed,
             crop_px=text.image_px,
-            naming=Naming.of([prompts.names[place] for place in prompts.new_places], trained.names, text),
-            places=tuple(prompts.new_places),
+            naming=Naming.of([prompts.names[place] for place in places], trained.names, text),
+            places=places,
             any_trained=any(prompts.classes),
         )

@@ -22,7 +22,7 @@ from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.crops import CACHE_BYTES, CropKey, Crops, collate
 from yolo_uav.data.merging import portable_data
 from yolo_uav.data.scaling import round_up
-from yolo_uav.data.subsets import keep_classes, spread
+from yolo_uav.engine.budget import VALIDATION_SHARE, ValidationPlan
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware, cores
@@ -34,17 +34,11 @@ from yolo_uav.engine.starting import TrainingData, first_checkpoint
 from yolo_uav.engine.validator import UAVValidator
 from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.inference.pipeline import MIN_TILE_PX
-from yolo_uav.metrics.detection import coco_scores
 from yolo_uav.nn.targets import Targets
-from yolo_uav.records import PROPOSER_EVERY, Sample
+from yolo_uav.records import PROPOSER_EVERY
 
 CPU_BATCH, GPU_BATCH = 8, 16
 SAVE_EVERY_S = 600
-VALIDATION_SHARE = 0.05
-"""Under `time=`, one validation may take this share of the budget, and all together this share of the run so far."""
-REPORT_SHARE = 0.15
-"""The share for the last report where classes are held out, since new words are slow."""
-MIN_VALIDATION_IMAGES, MAX_EPOCH_VALIDATION_IMAGES = 20, 2000
 CLOSING_S = 20
 """Kept back from `time=` for the last saves and the plots."""
 PLOTTED_BATCHES = 3
@@ -131,7 +125,7 @@ class UAVTrainer(BaseTrainer):
         self.accumulate = max(round((args.nbs or args.batch) / args.batch), 1)
         budget_s = args.time * 3600 if args.time else None
         self.schedule = Schedule(len(self.crops) // self.batch_size, args.epochs, budget_s, self.started_at)
-        self.val, self.whole_val = _thinned(self.dataset.val, MAX_EPOCH_VALIDATION_IMAGES), self.dataset.whole_val
+        self.plan = ValidationPlan.unlimited(self.dataset)
         val_args = copy(args)
         val_args.mode, val_args.gsd, val_args.holdout = "val", None, None
         self.validator = UAVValidator(val_args, Hardware.for_args(val_args), self.save_dir, self.callbacks)
@@ -200,28 +194,9 @@ class UAVTrainer(BaseTrainer):
             self.schedule.seconds_per_step = clock.now() - began
         self.model.load_state_dict(buffers, strict=False)
 
-        runtime = Runtime(self.model, self.validator.hardware)
-        image_s = self._image_seconds(runtime, spread(self.val, 4), self.dataset.names)
-        count = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_VALIDATION_IMAGES)
-        if self.resumed:  # Epochs can be compared only on the same images.
-            count = self.resumed["validation_images"]
-        report_s, reported = image_s, count
-        if self.dataset.holdout:
-            report_s = self._image_seconds(runtime, spread(self.val, 2), self.dataset.spec.names)
-            reported = max(int(REPORT_SHARE * budget_s / report_s), 1)
-        if reported < len(self.whole_val):
-            LOGGER.warning(f"time= leaves room to validate on {reported} images. Run `val` afterwards to score all.")
-        self.val, self.whole_val = _thinned(self.val, count), _thinned(self.whole_val, reported)
-        needed_s = len(self.val) * image_s + len(self.whole_val) * report_s
-        self.schedule.reserve_s = 1.2 * needed_s + min(CLOSING_S, budget_s / 5)
-
-    def _image_seconds(self, runtime: Runtime, trial: list[Sample], names: tuple[str, ...]) -> float:
-        """How long it takes to prompt an image with `names` and to score it."""
-        trial, prompts = keep_classes(trial, names, "background"), {name: name for name in names}
-        for samples in (trial[:1], trial):
-            began = clock.now()
-            coco_scores(samples, self.validator.predict(runtime, self.start, samples, prompts, title=None))
-        return (clock.now() - began) / len(trial)
+        count = self.resumed["validation_images"] if self.resumed else None
+        self.plan = ValidationPlan.within(budget_s, self.dataset, self.validator, self.start, count)
+        self.schedule.reserve_s = 1.2 * self.plan.seconds + min(CLOSING_S, budget_s / 5)
 
     def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         labels = {key: value.to(self.device, non_blocking=True) for key, value in batch.items() if key != "images"}
@@ -290,7 +265,7 @@ class UAVTrainer(BaseTrainer):
         paths, logged = [], dict.fromkeys(self.metrics, math.nan)
         if self.stop or (args.val and due):
             runtime = Runtime(self.ema.ema, self.validator.hardware)
-            self.validator.score(runtime, self.start, self.val, {name: name for name in self.dataset.names})
+            self.validator.score(runtime, self.start, self.plan.each_epoch, {name: name for name in self.dataset.names})
             LOGGER.info(self.validator.metrics.table(by_class=False))
             self.metrics = logged = self.validator.metrics.results_dict
             self.fitness = self.metrics.pop("fitness")
@@ -324,7 +299,7 @@ class UAVTrainer(BaseTrainer):
             "steps_per_epoch": self.schedule.steps_per_epoch,
             "elapsed_s": self.schedule.elapsed_s,
             "validation_s": self.validation_s,
-            "validation_images": len(self.val),
+            "validation_images": len(self.plan.each_epoch),
             "best_fitness": self.best_fitness,
             "best_epoch": self.stopper.best_epoch,
             "random_state": torch.get_rng_state(),
@@ -350,7 +325,7 @@ class UAVTrainer(BaseTrainer):
     def _close(self) -> None:
         LOGGER.info(f"\nValidating {self.best}")
         self.result = Checkpoint.load(self.best)
-        self.validator.validate(self.result, self.dataset.spec, self.whole_val)
+        self.validator.validate(self.result, self.dataset.spec, self.plan.report)
         if self.args.plots:
             self.plot_metrics()
         LOGGER.info(f"{self.epoch + 1} epochs in {self.schedule.elapsed_s / 3600:.3f} hours. Best weights: {self.best}")
@@ -359,8 +334,3 @@ class UAVTrainer(BaseTrainer):
         rows = torch.cat([batch["boxes_xyxy"], batch["class_ids"][..., None]], dim=-1).numpy()
         save_sheet(path, list(batch["images"].numpy()), [image[image[:, 4] >= 0] for image in rows], self.dataset.names)
         self.on_plot(path)
-
-
-def _thinned(samples: list[Sample], count: int) -> list[Sample]:
-    """At most `count` evenly spaced images, the first of which has an object."""
-    return samples if len(samples) <= count else spread(sorted(samples, key=lambda s: not len(s.class_ids)), count)

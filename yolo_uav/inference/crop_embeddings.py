@@ -24,6 +24,7 @@ Embed = Callable[[NDArray[np.uint8]], Tensor]
 
 def embed_boxes(image: NDArray[np.uint8], boxes_xyxy: Tensor, embed: Embed, crop_px: int) -> Tensor:
     """(N, E), for at least one box: a weighted mean of a square around each and of its surroundings."""
+    image = np.ascontiguousarray(image)  # Or OpenCV would copy all of it for each crop.
     centres, lengths = (boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2, (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).amax(1)
     small = lengths < SURROUNDINGS_PX / 2
     windows, window_of = _windows(centres[small], torch.tensor(image.shape[1::-1]))

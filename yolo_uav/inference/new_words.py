@@ -3,8 +3,9 @@
 The proposals do not depend on the words, so a hundred words cost about as much as one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from yolo_uav.inference.crop_embeddings import Embed, embed_boxes
 from yolo_uav.inference.naming import Naming, least_objectness
 from yolo_uav.inference.pipeline import Pipeline, Prepared
 from yolo_uav.inference.selection import Selection
+from yolo_uav.records import Detections
 
 FIRST_ZOOM, ZOOM_STEP, LAST_VIEW_PX = 1.5, 3, 768
 """The proposer sees the working scale enlarged, then smaller and smaller until the image is this long."""
@@ -28,15 +30,26 @@ CLEAR_OBJECTNESS = 0.25
 PIXELS_PER_BOX, MIN_BOXES = 64 * 64, 100
 """Fainter ones are named until there is one for every so many working pixels."""
 KNOWN = Selection(conf=CLEAR_OBJECTNESS, iou=0.5, max_det=1 << 30, agnostic_nms=True)
-PROPOSED = replace(KNOWN, conf=0.001)
+FAINTEST_OBJECTNESS = 0.001
+KNOWN_BONUS = 0.25
+"""Where both heads find an object, the box of its own class fits it better, unless the proposer is this much surer."""
 
 
 @dataclass(frozen=True)
 class Proposals:
     known: Pipeline
-    """Finds every trained class, by `KNOWN`."""
+    """Finds every trained class."""
     unknown: Pipeline
-    """Runs the proposer, by `PROPOSED`."""
+    """Runs the proposer, and leaves out what no word could lift over the user's `conf`."""
+
+    @classmethod
+    def like(cls, known: Pipeline, find_objects: Callable[[Tensor], list[Detections]]) -> Self:
+        """From a pipeline with the user's settings that detects every trained class."""
+        selection = replace(KNOWN, conf=max(least_objectness(known.selection.conf), FAINTEST_OBJECTNESS))
+        tiling = replace(known.tiling, tile=bool(known.tiling.tile))  # A user's side suits only the working scale.
+        return cls(
+            replace(known, selection=KNOWN), replace(known, detect=find_objects, tiling=tiling, selection=selection)
+        )
 
     def __call__(self, image: NDArray[np.uint8]) -> Tensor:
         """Rows of (x1, y1, x2, y2, objectness, trained class or -1) in the image's pixels."""
@@ -46,8 +59,7 @@ class Proposals:
         found[:, 5] = -1
         rows = torch.cat([self.known(image), found])
         rows = rows[((rows[:, 2:4] - rows[:, :2]) * factor).amin(1) >= MIN_SIDE_PX]
-        # Where both found an object, the box of its own class fits it better.
-        rows = rows[nms(rows[:, :4], rows[:, 4] + (rows[:, 5] >= 0), KNOWN.iou)]
+        rows = rows[nms(rows[:, :4], rows[:, 4] + KNOWN_BONUS * (rows[:, 5] >= 0), KNOWN.iou)]
         faint = max(round(width * height * factor**2 / PIXELS_PER_BOX), MIN_BOXES)
         return rows[: max(int((rows[:, 4] > CLEAR_OBJECTNESS).sum()), faint)]
 

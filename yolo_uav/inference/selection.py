@@ -4,20 +4,25 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, box_iou
 
 from yolo_uav.records import Detections
+
+CLEAR_CHILD = 0.25
+"""A parent gives way to a child that scores more than this, or more than itself."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The fields are Ultralytics' arguments of the same names."""
+    """All fields but the last are Ultralytics' arguments of the same names."""
 
     conf: float
     iou: float
     max_det: int
     agnostic_nms: bool = False
     classes: tuple[int, ...] | None = None
+    narrower: tuple[tuple[int, int], ...] = ()
+    """As in `Prompts`."""
 
     def __call__(self, detections: Detections, size_wh: tuple[int, int]) -> Tensor:
         """Return rows of (x1, y1, x2, y2, confidence, class) inside an image of `size_wh`, best first."""
@@ -31,7 +36,18 @@ class Selection:
             wanted &= torch.isin(torch.arange(scores.shape[1]), torch.tensor(self.classes)).to(scores.device)
         rows, class_ids = wanted.nonzero(as_tuple=True)
         found = torch.column_stack([boxes[rows], scores[rows, class_ids], class_ids])
+        if self.narrower:
+            found = self._without_parents(found[batched_nms(found[:, :4], found[:, 4], class_ids, self.iou)])
         return found[batched_nms(found[:, :4], found[:, 4], self.rivals(found), self.iou)]
+
+    def _without_parents(self, found: Tensor) -> Tensor:
+        kept = torch.ones_like(found[:, 0], dtype=torch.bool)
+        for parent, child in self.narrower:
+            is_parent, children = found[:, 5] == parent, found[found[:, 5] == child]
+            parents = found[is_parent]
+            same = box_iou(parents[:, :4], children[:, :4]) > self.iou
+            kept[is_parent] &= ~(same & (children[:, 4] > parents[:, 4:5].clamp(max=CLEAR_CHILD))).any(1)
+        return found[kept]
 
     def rivals(self, found: Tensor) -> Tensor:
         """A group for each row; only rows of one group can be the same object."""

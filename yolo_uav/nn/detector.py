@@ -106,7 +106,7 @@ class Detector(nn.Module, ABC):
         return self.losses(images, self.vocabulary.draw(slot_classes), targets.in_slots(slot_classes))
 
     def resolve(self, prompts: Sequence[str] | None, children: bool = True) -> Prompts:
-        if self.config.naming_encoder:  # Its new words are left to `inference.new_words`, and score 0 in `detect`.
+        if self.config.naming_encoder:  # Its new words are left to `inference.new_words`, so they get no embedding.
             return self.vocabulary.resolve(prompts, lambda words: self.vocabulary.name_embeddings[:0], children)
         encode = self.text_encoder
         extended = with_synonyms(encode) if encode and self.config.class_extension else encode
@@ -170,14 +170,9 @@ def _without_faintest(scores: Tensor, regions: int) -> Tensor:
 
 def _trained_columns(scores: Tensor, prompts: Prompts) -> Tensor:
     """(B, K, C) scores as a column for each prompt, which for a parent is the best of its children."""
-    columns = _best_of(scores, prompts.classes)
-    return (columns - _best_of(scores, prompts.narrower)).clamp(min=0) if any(prompts.narrower) else columns
-
-
-def _best_of(scores: Tensor, groups: Sequence[tuple[int, ...]]) -> Tensor:
     # Class -1 is the column of zeros that is appended.
-    widest = max(map(len, groups))
-    table = torch.tensor([group + (-1,) * (widest - len(group)) for group in groups], device=scores.device)
+    widest = max(map(len, prompts.classes))
+    table = torch.tensor([found + (-1,) * (widest - len(found)) for found in prompts.classes], device=scores.device)
     return F.pad(scores, (0, 1))[..., table].amax(-1)
 
 

@@ -27,5 +27,9 @@ RIVALS = (
 @lru_cache(maxsize=1024)
 def competing(word: str) -> tuple[bool, ...]:
     """For each of `RIVALS`, whether it is something other than `word`."""
-    same = {name_key(other) for other in (word, *shipped_synonyms(word))}
-    return tuple(name_key(rival) not in same for rival in RIVALS)
+    same = {form for other in (word, *shipped_synonyms(word)) for form in _plurals(other)}
+    return tuple(same.isdisjoint(_plurals(rival)) for rival in RIVALS)
+
+
+def _plurals(word: str) -> set[str]:
+    return {name_key(word) + ending for ending in ("", "s", "es")}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +97,7 @@ def start_synonyms_file(names: Sequence[str], path: str | Path) -> int:
     return sum(map(bool, lists.values()))
 
 
+@lru_cache(maxsize=1024)
 def shipped_synonyms(name: str) -> tuple[str, ...]:
     """The other words of the shipped classes called `name`, or failing that, of those that have it as a synonym."""
     key, groups = name_key(name), _shipped_groups()

@@ -33,8 +33,8 @@ class Prompts:
     """For each name, the trained classes that it stands for; none if it is a new word."""
     new_embeddings: Tensor
     """(G, E), for the new words in their order, if the network scores them itself."""
-    narrower: tuple[tuple[int, ...], ...] = ()
-    """For each name, the trained classes that it gives way to, so that a car is not reported as a vehicle too."""
+    narrower: tuple[tuple[int, int], ...] = ()
+    """Pairs of a parent and a child that it gives way to, so that a car is not reported as a vehicle too."""
 
     @property
     def new_places(self) -> list[int]:
@@ -120,7 +120,8 @@ class Vocabulary:
         """Match prompts by name, and embed those that match nothing. Without prompts, each trained class is one."""
         none = self.name_embeddings[:0]
         if prompts is None:
-            narrower = tuple(self._children_by_key.get(name_key(name), ()) for name in self.names)
+            families = enumerate(self._children_by_key.get(name_key(name), ()) for name in self.names)
+            narrower = tuple((parent, child) for parent, own in families for child in own if child != parent)
             return Prompts(self.names, tuple((class_id,) for class_id in range(len(self.names))), none, narrower)
         names = tuple(prompts)
         classes = tuple(self.find(name, children) for name in names)
