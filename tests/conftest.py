@@ -9,6 +9,8 @@ import yaml
 # Ultralytics writes its settings file as it is imported.
 SETTINGS_FOLDER = tempfile.TemporaryDirectory()
 os.environ["YOLO_CONFIG_DIR"] = SETTINGS_FOLDER.name
+# Models this small gain more from pytest's two processes than from threads.
+os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 TINY = {
     "trunk_blocks": [1, 1, 1, 1],

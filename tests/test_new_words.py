@@ -1,6 +1,7 @@
 """The slow path: painted shapes, the proposer, CLIP's naming, and the heat maps."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -61,6 +62,12 @@ def test_fine_tuning_on_one_class_keeps_the_others(without_tanks, data_yaml, tmp
     model.train(data=data_yaml, classes="ship", epochs=2, val=False, plots=False, project=tmp_path)
     assert model.names == {0: "ship"}
     assert model.val(data=data_yaml, classes="tennis court,vehicle", plots=False).box.map50 > 0.5
+
+
+def test_a_working_scale_for_large_objects_loses_no_small_new_word(without_tanks, scene):
+    model = YOLOUAV(without_tanks.trainer.best)
+    model.checkpoint = replace(model.checkpoint, scaling=replace(model.checkpoint.scaling, factor=0.05))
+    assert share_found(model.predict(scene[0], prompts="oil tank")[0], scene[1]["storage tank"]) > 0.5
 
 
 def test_conf_only_cuts_the_list_short(without_tanks, scene):

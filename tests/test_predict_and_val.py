@@ -25,14 +25,15 @@ def test_a_prompts_result_does_not_depend_on_the_other_prompts(model, image_path
     def run(prompts):
         return model.predict(image_path, prompts=prompts, conf=0.001, amp=False)[0]
 
-    many = run(["windmill", "vehicle", "Ship", "pond", *(f"word {number}" for number in range(40))])
+    many = run(["windmill", "vehicle", "Ship", "freighter", *(f"word {number}" for number in range(40))])
     assert isinstance(many, Results)
-    assert list(many.names.values())[:4] == ["windmill", "vehicle", "Ship", "pond"]
+    assert list(many.names.values())[:4] == ["windmill", "vehicle", "Ship", "freighter"]
     assert len(boxes_of(many, "Ship"))
     assert boxes_of(many, "Ship").equal(boxes_of(run("boat"), "boat"))
     assert boxes_of(many, "Ship").equal(boxes_of(run(None), "ship"))
-    assert len(boxes_of(many, "pond"))
-    torch.testing.assert_close(boxes_of(many, "pond"), boxes_of(run("pond"), "pond"), atol=1e-3, rtol=0)
+    found = boxes_of(many, "freighter")
+    assert len(found)
+    torch.testing.assert_close(found, boxes_of(run("freighter"), "freighter"), atol=1e-3, rtol=0)
 
 
 def test_a_parent_finds_its_children(model, dior_root):

@@ -174,6 +174,8 @@ def test_the_oddities_of_older_releases_are_carried_over(tmp_path):
     stock.model[1].conv.bias = nn.Parameter(torch.randn(stock.model[1].conv.out_channels) / 10)
     stock.model[9].cv1.act, stock.model[3].bn.eps = nn.Identity(), 1e-5
     stock.model[-1].cv4[0].bias = nn.Parameter(torch.tensor(-9.0))
+    stock.train()(torch.rand(4, 3, 128, 192))  # Stale norms would let rounding errors grow from layer to layer.
+    stock.eval()
     YOLOUAV(saved(stock, tmp_path)).save(tmp_path / "ours.pt")
     network = inference_network(saved(stock, tmp_path))
     assert_same(network.detect(image, network.resolve(None))[0], stock(image))

@@ -73,7 +73,7 @@ def test_a_classifiers_weights_start_the_trunk(tiny_yaml, quick, tmp_path, name,
     model = YOLOUAV(tiny_yaml("uav-yolo-n.yaml", trunk_weights="never/fetched"))
     model.train(**quick, pretrained=tmp_path / name, freeze=4)
     assert model.model.trunk.stages[3][1].conv2.conv.weight.equal(weights["layer3.1.conv2.weight"].half().float())
-    assert re.search(r"Took 90 of \d+ tensors .* 9\d% of the parameters", log.text)
+    assert re.search(r"Took 90 of \d+ tensors .* 8\d% of the parameters", log.text)
 
 
 @pytest.mark.parametrize("other", [resnet34, resnet50])

@@ -12,7 +12,6 @@ from ultralytics.nn.tasks import _SafeLoad
 from ultralytics.utils import SETTINGS, callbacks
 
 from yolo_uav import YOLOUAV
-from yolo_uav.engine.hardware import cores
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,8 @@ def test_old_argument_names_are_translated():
     assert _handle_deprecation({"line_thickness": 2}) == {"line_width": 2}
 
 
-def test_callbacks_fire_on_all_cores_with_no_analytics_and_no_change_of_settings(tiny_yaml, quick, image_path):
+def test_callbacks_fire_on_all_cores_with_no_analytics_or_changed_settings(tiny_yaml, quick, image_path, monkeypatch):
+    monkeypatch.setattr("yolo_uav.engine.hardware.cores", lambda: 2)
     model, fired, settings = YOLOUAV(tiny_yaml()), {}, SETTINGS.file_path.read_text()
     never = ("on_export", "on_params_update", "on_before_zero_grad", "optimizer_step")
     events = {event for event in callbacks.default_callbacks if not event.startswith(never)}
@@ -43,7 +43,7 @@ def test_callbacks_fire_on_all_cores_with_no_analytics_and_no_change_of_settings
     model.train(**quick)
     model.predict(image_path)
     assert fired.keys() == events
-    assert fired["on_train_batch_end"] == fired["on_predict_end"] == cores()
+    assert fired["on_train_batch_end"] == fired["on_predict_end"] == 2
     for owner in (model.trainer, model.predictor):
         assert not [f for functions in owner.callbacks.values() for f in functions if "events" in f.__module__]
     assert SETTINGS.file_path.read_text() == settings

@@ -60,7 +60,8 @@ def test_prompts_lead_to_classes_by_name(vocabulary, prompt, classes):
 
 
 def test_a_parent_can_be_asked_for_without_its_children(vocabulary):
-    assert vocabulary.resolve(["auto", "thing on wheels"], None, children=False).classes == ((2,), (1, 2))
+    assert vocabulary.resolve(["auto", "thing on wheels"], None, apart=["Van"]).classes == ((2,), (1, 2))
+    assert vocabulary.resolve(["auto"], None, apart=["vehicle", "ship"]).classes == ((2, 1),)
 
 
 def test_a_closed_set_model_refuses_new_words():

@@ -117,8 +117,9 @@ class UAVValidator:
         if not asked:
             return [np.zeros((0, 6), np.float32)] * len(samples)
         class_ids = np.array([0 if self.args.single_cls else samples[0].names.index(name) for name in asked])
-        # As in `predict`, a trained class finds its children only if the user prompts with it.
-        resolved = network.resolve(list(asked.values()), children=bool(self.args.prompts))
+        # Where a dataset has both vehicles and cars, its cars are no vehicles, unless the user prompts for them so.
+        apart = () if self.args.prompts else (*samples[0].names, *asked.values())
+        resolved = network.resolve(list(asked.values()), apart)
         pipeline = runtime.pipeline(resolved, checkpoint.scaling, self.args)
         if announce:
             LOGGER.info(f"Validating in {self.hardware}: {pipeline}")

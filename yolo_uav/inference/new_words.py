@@ -22,6 +22,8 @@ from yolo_uav.records import Detections
 
 FIRST_ZOOM, ZOOM_STEP, LAST_VIEW_PX = 1.5, 3, 768
 """The proposer sees the working scale enlarged, then smaller and smaller until the image is this long."""
+MIN_FACTOR = 0.5
+"""A model that was trained on large objects shrinks images further, which new words must not pay for."""
 MIN_COARSE_PX = 48
 """A shorter box in one of the smaller views is left to the view before."""
 MIN_SIDE_PX = 3
@@ -54,7 +56,8 @@ class Proposals:
     def __call__(self, image: NDArray[np.uint8]) -> Tensor:
         """Rows of (x1, y1, x2, y2, objectness, trained class or -1) in the image's pixels."""
         height, width = image.shape[:2]
-        factor = self.known.scaling.factor_for((width, height))
+        scaling = self.known.scaling
+        factor = max(scaling.factor_for((width, height)), 0 if scaling.long_side_px else MIN_FACTOR)
         found = torch.cat(list(self._at_each_scale(image, factor)))
         found[:, 5] = -1
         rows = torch.cat([self.known(image), found])

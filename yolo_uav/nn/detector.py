@@ -105,12 +105,12 @@ class Detector(nn.Module, ABC):
         slot_classes = sample_classes(targets.present, self.config.prompt_slots)
         return self.losses(images, self.vocabulary.draw(slot_classes), targets.in_slots(slot_classes))
 
-    def resolve(self, prompts: Sequence[str] | None, children: bool = True) -> Prompts:
+    def resolve(self, prompts: Sequence[str] | None, apart: Sequence[str] = ()) -> Prompts:
         if self.config.naming_encoder:  # Its new words are left to `inference.new_words`, so they get no embedding.
-            return self.vocabulary.resolve(prompts, lambda words: self.vocabulary.name_embeddings[:0], children)
+            return self.vocabulary.resolve(prompts, lambda words: self.vocabulary.name_embeddings[:0], apart)
         encode = self.text_encoder
         extended = with_synonyms(encode) if encode and self.config.class_extension else encode
-        return self.vocabulary.resolve(prompts, extended, children)
+        return self.vocabulary.resolve(prompts, extended, apart)
 
     def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False, conf: float = 0.0) -> list[Detections]:
         """Return each image's candidates. Those that score `conf` or less may be left out."""

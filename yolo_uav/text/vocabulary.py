@@ -8,7 +8,7 @@ Shapes: C trained classes, E embedding width, B images, S prompt slots, G new wo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -106,25 +106,30 @@ class Vocabulary:
     def _children_by_key(self) -> dict[str, tuple[int, ...]]:
         return {name_key(parent): tuple(map(self.names.index, children)) for parent, children in self.parents.items()}
 
-    def find(self, prompt: str, children: bool = True) -> tuple[int, ...]:
+    def find(self, prompt: str, apart: Collection[int] = ()) -> tuple[int, ...]:
         """The trained classes that a name, a synonym or a parent leads to.
 
-        Without `children`, a parent that is a trained class too leads only to itself.
+        A parent that is a trained class too does not lead to the children that stand `apart`.
         """
         own = self._class_by_key.get(name_key(prompt))
         if own is None:
             return self._children_by_key.get(name_key(prompt), ())
-        return (own, *self._children_by_key.get(name_key(self.names[own]), ())) if children else (own,)
+        children = self._children_by_key.get(name_key(self.names[own]), ())
+        return (own, *(child for child in children if child not in apart))
 
-    def resolve(self, prompts: Iterable[str] | None, encode: Encode | None, children: bool = True) -> Prompts:
-        """Match prompts by name, and embed those that match nothing. Without prompts, each trained class is one."""
+    def resolve(self, prompts: Iterable[str] | None, encode: Encode | None, apart: Iterable[str] = ()) -> Prompts:
+        """Match prompts by name, and embed those that match nothing. Without prompts, each trained class is one.
+
+        `apart` names classes that are scored by themselves, as `find` takes them.
+        """
         none = self.name_embeddings[:0]
         if prompts is None:
             families = enumerate(self._children_by_key.get(name_key(name), ()) for name in self.names)
             narrower = tuple((parent, child) for parent, own in families for child in own if child != parent)
             return Prompts(self.names, tuple((class_id,) for class_id in range(len(self.names))), none, narrower)
         names = tuple(prompts)
-        classes = tuple(self.find(name, children) for name in names)
+        separate = {self._class_by_key.get(name_key(word), -1) for word in apart}
+        classes = tuple(self.find(name, separate) for name in names)
         new = [name for name, found in zip(names, classes, strict=True) if not found]
         if not new:
             return Prompts(names, classes, none)
