@@ -1,6 +1,7 @@
 """Score an NWPU checkpoint's new words: held-out classes with bootstrap intervals, unseen synonyms, and absent things.
 
-Usage: python benchmarks/zero_shot.py best.pt NWPU_FOLDER
+Usage: python benchmarks/zero_shot.py best.pt NWPU_FOLDER [zsd]
+With `zsd`, only the images that hold a held-out class are scored, for the ZSD rows alone.
 No prompt's result depends on another's, so one pass with all the words serves every table.
 """
 
@@ -34,9 +35,11 @@ ABSENT = (
 )
 
 
-def main(checkpoint: str, root: str) -> None:
+def main(checkpoint: str, root: str, only_zsd: str = "") -> None:
     model, samples = YOLOUAV(checkpoint), Datasets.load("nwpu.yaml", root).read("val")
     names, others = samples[0].names, [word for words in SYNONYMS.values() for word in words]
+    if only_zsd:
+        samples = [s for s in samples if any(names[c] in model.checkpoint.holdout for c in s.class_ids)]
     assert not any(map(model.checkpoint.has_seen, [*others, *ABSENT]))
     words = [*names, *others, *ABSENT]
     found = [model.predict(s.path, prompts=words, conf=0.001, verbose=False)[0].boxes.data.numpy() for s in samples]
@@ -60,7 +63,10 @@ def main(checkpoint: str, root: str) -> None:
         draws = np.random.default_rng(0).integers(len(samples), size=(RESAMPLES, len(samples)))
         low, high = np.nanpercentile([list(table(images).values()) for images in draws], [2.5, 97.5], axis=0)
         for (name, value), *interval in zip(table(np.arange(len(samples))).items(), low, high, strict=True):
-            print(f"{name:>34} {value:.3f}, 95% of resamples from {interval[0]:.2f} to {interval[1]:.2f}")
+            if name.startswith("ZSD") or not only_zsd:
+                print(f"{name:>34} {value:.3f}, 95% of resamples from {interval[0]:.2f} to {interval[1]:.2f}")
+    if only_zsd:
+        return
 
     own = coco_scores(samples, by_name).ap[0]
     for synonyms in zip(*(SYNONYMS[name] for name in names), strict=True):

@@ -12,7 +12,7 @@ from made_clips import ABSENT, OTHER_WORD_FOR_SHIP
 from torchvision.ops import box_iou
 
 from yolo_uav import YOLOUAV
-from yolo_uav.data.shapes import paint_shapes
+from yolo_uav.data.shapes import _limbed, paint_shapes
 from yolo_uav.engine.heat_maps import TITLE_PX, heat_map
 from yolo_uav.inference import naming
 from yolo_uav.inference.crop_embeddings import embed_boxes
@@ -154,6 +154,12 @@ def test_shapes_are_painted_at_their_boxes_and_spare_the_objects(side):
         assert changed.any() == bool(len(boxes))
         count += len(boxes)
     assert count > 50
+
+
+def test_a_shape_with_limbs_spans_its_length_and_is_far_from_solid():
+    outlines = [_limbed(np.array([120.0, 70.0]), np.random.default_rng(seed)).astype(np.float32) for seed in range(50)]
+    assert all(np.ptp(outline[:, 1]) == pytest.approx(70) and np.ptp(outline[:, 0]) >= 120 for outline in outlines)
+    assert all(0.1 < cv2.contourArea(outline) / cv2.contourArea(cv2.convexHull(outline)) < 0.85 for outline in outlines)
 
 
 def test_the_proposers_targets_are_objects_and_shapes_alike():

@@ -10,6 +10,8 @@ MIN_LENGTH_PX, MAX_LENGTH_SHARE = 14, 0.75
 MARGIN_PX, MARGIN_SHARE = 2, 0.04
 """People draw a box a little outside an object, and so a shape's box stands off it."""
 MAX_GROUPS, TRIES = 4, 6
+LIMBED_SHARE, MIN_LIMBED_PX = 0.45, 22
+"""Taught only solid shapes, the proposer takes the parts of anything else for objects, and never the whole."""
 MAX_SHARED = 0.15
 """A shape is painted only where it hides less than this share of any other object's box, and the reverse."""
 Points = NDArray[np.float64]
@@ -23,7 +25,8 @@ def paint_shapes(canvas: NDArray[np.uint8], taken_xyxy: NDArray[Any], rng: np.ra
         size = length / np.array([1, np.exp(abs(rng.normal(0, 0.7)) * (rng.random() < 0.75))])
         angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else rng.integers(2) * np.pi / 2
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        outline = _outline(np.maximum(size, 4), rng) @ turn
+        limbed = length > MIN_LIMBED_PX and rng.random() < LIMBED_SHARE
+        outline = (_limbed if limbed else _outline)(np.maximum(size, 4), rng) @ turn
         margin = MARGIN_PX + MARGIN_SHARE * size.min()
         low, high = outline.min(0) - margin, outline.max(0) + margin
         counts = rng.integers(1, (3, 5)).tolist() if rng.random() < 0.4 else (1, 1)
@@ -54,6 +57,24 @@ def _outline(size_wh: Points, rng: np.random.Generator) -> Points:
         ring *= rng.uniform(0.7, 1, (len(ring), 1))
         ring[::2] *= min(rng.uniform(0.2, 1.6), 1)
     return ring * size_wh / 2
+
+
+def _limbed(size_wh: Points, rng: np.random.Generator) -> Points:
+    """A spine along x, with a few swept limbs to each side or with many, as on a comb."""
+    many = size_wh[0] > 2 * max(MIN_LIMBED_PX, 0.6 * size_wh[1]) and rng.random() < 0.7
+    count = rng.integers(6, 16) if many else rng.integers(1, 4)
+    spine, step = rng.uniform(0.06, 0.2), 2 / count
+    roots = (np.arange(count) + 0.5 + rng.uniform(-0.3, 0.3, count) * (not many)) * step - 1
+    sweep, width = rng.normal(0, 0.25) * (not many), rng.uniform(0.15, 0.35) * min(step, 0.6)
+    xs = np.array([-1, -1, 1, 1]) * np.array([1, taper := rng.uniform(0.2, 1), taper, 1]) * width
+    is_tip, sides = np.array([0, 1, 1, 0]), []
+    for side in (1, -1):
+        if side == 1 or many:
+            reaches = rng.uniform(0.3, 1, (count, 1))
+            reaches /= reaches.max()
+        limbs = np.stack([roots[:, None] + xs + is_tip * sweep * reaches, np.maximum(is_tip * reaches, spine)], axis=-1)
+        sides.append(np.vstack([[-1, spine / 2], limbs.reshape(-1, 2), [1, spine / 2]])[::side] * (1, side))
+    return np.vstack(sides) * size_wh / 2
 
 
 def _clear_of(boxes: Points, others: Points) -> NDArray[np.bool_]:
