@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from yolo_uav import __version__, options
+from yolo_uav import __version__, options, tools
 from yolo_uav.catalogue import BUNDLED, find_model
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
 from yolo_uav.files import read_yaml, shipped_files
@@ -17,8 +17,15 @@ MODES = {
     "predict": 'source=flight/ prompts="car,boat,swimming pool" model=best.pt',
     "check": "data=mine.yaml    (counts, box sizes, and every faulty label or image)",
     "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
+    "synth": "preset=uemm frames=500 out=flights    (renders a labelled dataset in Blender)",
+    "annotate": "data=uemm-air.yaml root=recording out=labels    (boxes and masks from class masks and depth)",
+    "caption": "data=visdrone.yaml out=captions    (captions and referring expressions from labels)",
 }
-TEXT_KEYS = ("model", "data", "root", "source", "project", "name", "prompts", "holdout", "classes", "cfg")
+TOOLS = {"synth": tools.synthesize, "annotate": tools.annotate, "caption": tools.caption}
+TEXT_KEYS = (
+    *("model", "data", "root", "source", "project", "name", "prompts", "holdout", "classes", "cfg"),
+    *("out", "models", "blender"),
+)
 """Never read as numbers, so that `name=007` and `prompts=1e3` stay as they were typed."""
 CONSTANTS = {"true": True, "false": False, "none": None}
 FAILED, INTERRUPTED = 1, 130
@@ -94,6 +101,9 @@ def _value(text: str) -> Any:
 
 
 def run(mode: str, arguments: dict[str, Any]) -> None:
+    if mode in TOOLS:
+        TOOLS[mode](**arguments)
+        return
     name = arguments.pop("model", None)
     if name is None and arguments.get("cfg"):
         name = read_yaml(Path(arguments["cfg"])).get("model")

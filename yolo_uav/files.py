@@ -1,14 +1,14 @@
 """Finding the files that the package ships, reading users' text and YAML, and writing without losing anything."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import yaml
 
-from yolo_uav.errors import BadFileError, MissingFileError, one_line, suggest
+from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError, one_line, suggest
 
 Shipped = Literal["cfg", "datasets_yaml", "weights"]
 MAX_YAML_BYTES = 4 << 20
@@ -85,3 +85,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def refuse_to_overwrite(paths: Iterable[Path], exist_ok: bool) -> None:
+    for path in paths:
+        if path.exists() and not exist_ok:
+            raise ArgumentError(f"{path} exists. Give another out=, or exist_ok=True to replace it.")

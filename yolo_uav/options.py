@@ -28,6 +28,15 @@ def _number(low: float, high: float, expected: str) -> Callable[[Any], float]:
     return parse
 
 
+def _count(high: int) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= high:
+            raise ValueError(f"a whole number from 1 to {high}")
+        return value
+
+    return parse
+
+
 def _one_of(*choices: str) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         if str(value).lower() not in choices:
@@ -53,6 +62,13 @@ def _paths(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
+def _places(value: Any) -> list[str]:
+    """A path, or several between commas."""
+    if isinstance(value, list | tuple):
+        return list(map(str, value))
+    return [str(value)] if Path(str(value)).exists() else [part.strip() for part in str(value).split(",")]
+
+
 def _flag(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError("True or False")
@@ -66,7 +82,11 @@ def _stages(value: Any) -> int | list[int]:
 
 EVERY_MODE = ("train", "val", "predict")
 OPTIONS = {
-    "root": Option(("train", "val", "check", "synonyms"), "where the dataset is, overriding the YAML's `path`", _paths),
+    "root": Option(
+        ("train", "val", "check", "synonyms", "annotate", "caption"),
+        "where the dataset is, overriding the YAML's `path`",
+        _paths,
+    ),
     "prompts": Option(
         ("val", "predict"), "what to find: a list, comma-separated words, or a file of them", read_prompts
     ),
@@ -87,7 +107,24 @@ OPTIONS = {
     ),
     "visualize": Option(("predict",), "save a heat map of where each prompt responds", _flag, False),
     "save_visdrone": Option(("val", "predict"), "write the predictions as a VisDrone submission", _flag, False),
+    "out": Option(("synth", "annotate", "caption"), "the folder to write", str),
+    "preset": Option(("synth",), "uemm, vehicle-150 or vehicle-300", str, "uemm"),
+    "frames": Option(("synth",), "how many frames the dataset is to have", _count(10_000_000), 240),
+    "scene_frames": Option(("synth",), "how many of them show each scene", _count(10_000)),
+    "grounds": Option(("synth",), "only these kinds of ground, such as town,snow", read_words),
+    "light": Option(("synth",), "only these of day, dusk and night", read_words),
+    "video": Option(("synth",), "fly each scene without a break, with moving traffic", _flag, False),
+    "fps": Option(("synth",), "a video's frames a second", _number(0.1, 240, "a rate from 0.1 to 240"), 10),
+    "models": Option(("synth",), "glTF or OBJ files, or a folder of them, to add as classes", _places),
+    "samples": Option(("synth",), "rays to a pixel; more are slower and give smoother edges", _count(64), 1),
+    "blender": Option(("synth",), "the Blender program, or a Python that has bpy", str),
 }
+ONLY_OF_ULTRALYTICS = {
+    "synth": ("imgsz", "seed"),
+    "annotate": ("data", "exist_ok"),
+    "caption": ("data", "split", "seed", "exist_ok"),
+}
+"""The modes that take no other of its arguments."""
 
 # Ultralytics' arguments that we read more strictly, or in more forms, than it does.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -118,6 +155,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "val": {"conf": 0.001, "batch": 8},
     "predict": {"conf": 0.25, "batch": 1, "save": False},
     "check": {"batch": 1},
+    "caption": {"split": None},
 }
 _EVERY_MODE_DEFAULTS = {"imgsz": None, "max_det": 100_000}
 
@@ -127,7 +165,7 @@ REFUSED = (
 )
 """These would change the result, so ignoring them would mislead."""
 FLAGS = (
-    *("resume", "exist_ok", "show", "cos_lr", "half", "visualize"),
+    *("resume", "exist_ok", "show", "cos_lr", "half", "visualize", "video"),
     *("save", "save_txt", "save_conf", "save_crop", "save_json", "save_visdrone"),
 )
 """On the command line, these may stand without `=True`."""
@@ -156,6 +194,8 @@ def check(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if key in OPTIONS and mode not in OPTIONS[key].modes and value != DEFAULT_CFG_DICT.get(key):
             raise ArgumentError(f"{key}= is for {' and '.join(OPTIONS[key].modes)}, not for {mode}. Leave it out.")
+        if key not in OPTIONS and key not in ONLY_OF_ULTRALYTICS.get(mode, known):
+            raise ArgumentError(f"{key}= is not for {mode}. Leave it out.")
         if key in REFUSED and value != DEFAULT_CFG_DICT.get(key):
             raise ArgumentError(f"{key}={value} is not supported by yolo_uav's models. Leave it out.")
         if key in WITHOUT_EFFECT and value != DEFAULT_CFG_DICT[key]:
@@ -175,7 +215,7 @@ def complete(mode: str, checked: Mapping[str, Any]) -> Any:
     from ultralytics.utils import DEFAULT_CFG_DICT, IterableSimpleNamespace
 
     ours = {key: option.default for key, option in OPTIONS.items()}
-    values = {**DEFAULT_CFG_DICT, **ours, **_EVERY_MODE_DEFAULTS, **DEFAULTS[mode], **checked, "mode": mode}
+    values = {**DEFAULT_CFG_DICT, **ours, **_EVERY_MODE_DEFAULTS, **DEFAULTS.get(mode, {}), **checked, "mode": mode}
     # Ultralytics asks for a batch size to be chosen with -1 or a fraction.
     values["batch"] = int(values["batch"]) if values["batch"] >= 1 else DEFAULTS[mode]["batch"]
     return IterableSimpleNamespace(**values)

@@ -50,6 +50,8 @@ class Sample:
     captions: tuple[str, ...] = ()
     flight: Mapping[str, float] | None = None
     """What is known of the camera, with the unit in each key: `altitude_m`, `pitch_deg`, `gsd_m`."""
+    scene: Mapping[str, str] | None = None
+    """What is known of the place: its `ground`, such as town, and its `light`, which is day, dusk or night."""
 
     def __post_init__(self) -> None:
         for boxes, ids in ((self.boxes_xyxy, self.class_ids), (self.ignored_xyxy, self.ignored_class_ids)):

@@ -19,7 +19,10 @@ from yolo_uav.text.synonyms import SUFFIX, bind_synonyms, match_class, read_syno
 SPLITS = ("train", "val", "test")
 MAX_CLASSES = 100_000
 _STOCK_FOLDER = ROOT / "cfg" / "datasets"
-_KEYS = ("path", "names", "format", "synonyms", "parents", "splits", "nadir", "ignore", "images", "labels", "download")
+_KEYS = (
+    *("path", "names", "format", "synonyms", "parents", "splits", "merge", "nadir", "ignore", "images", "labels"),
+    *("download", "palette", "background", "sizes", "fov_deg", "depth_max_m"),
+)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -40,6 +43,8 @@ class DataSpec:
     """The classes under each broader name, which need not be a class itself."""
     splits: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Named lists of classes to hold out."""
+    merge: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The other label names that are read as each class."""
     nadir: bool = False
     """The images look straight down, so that any rotation or flip of one is as likely."""
     format: str = "yolo"
@@ -93,6 +98,7 @@ def load_spec(data: str | Path, root: str | Path | None = None) -> DataSpec:
         synonyms=_synonyms(spec, names),
         parents={by_key.get(name_key(parent), parent): children for parent, children in parents.items()},
         splits=_class_lists(spec, "splits", by_key),
+        merge=_merge(spec, by_key),
     )
 
 
@@ -196,6 +202,17 @@ def _class_lists(spec: DataSpec, key: str, by_key: dict[str, str]) -> dict[str, 
     where = f"{spec.yaml_path}: `{key}`"
     lists = word_lists(spec.options.get(key, {}), where)
     return {name: tuple(match_class(word, by_key, where) for word in words) for name, words in lists.items()}
+
+
+def _merge(spec: DataSpec, by_key: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    where = f"{spec.yaml_path}: `merge`"
+    lists = word_lists(spec.options.get("merge", {}), where)
+    merge = {match_class(name, by_key, where): labels for name, labels in lists.items()}
+    owners = dict(by_key)
+    for name, label in ((name, label) for name, labels in merge.items() for label in labels):
+        if (owner := owners.setdefault(name_key(label), name)) != name:
+            raise BadFileError(f"{where}: '{label}' cannot be both '{owner}' and '{name}'. Remove one.")
+    return merge
 
 
 def _text(options: dict[str, Any], key: str, path: Path) -> str:

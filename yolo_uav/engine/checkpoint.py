@@ -16,7 +16,7 @@ from yolo_uav import __version__
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.stock_files import network_of, pickled_model, restricted_load
 from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
-from yolo_uav.files import replacing
+from yolo_uav.files import write_bytes
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
@@ -74,8 +74,7 @@ class Checkpoint:
         buffer = io.BytesIO()
         torch.save(content, buffer)
         for path in paths:
-            with replacing(path) as scratch:
-                scratch.write_bytes(buffer.getbuffer())
+            write_bytes(path, buffer.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from yolo_uav.data.formats import coco, dior, dota, hit_uav, nwpu, uavdt, visdrone, voc, xview, yolo
+from yolo_uav.data.formats import coco, dior, dota, hit_uav, nwpu, synth, uavdt, uemm_air, visdrone, voc, xview, yolo
 from yolo_uav.data.formats.labels import Entry, Scan
 
 READERS: dict[str, Callable[[Scan, list[Path]], Iterable[Entry]]] = {
@@ -17,4 +17,6 @@ READERS: dict[str, Callable[[Scan, list[Path]], Iterable[Entry]]] = {
     "hit-uav": hit_uav.read,
     "xview": xview.read,
     "dota": dota.read,
+    "uemm-air": uemm_air.read,
+    "synth": synth.read,
 }

@@ -46,9 +46,16 @@ def _read_file(scan: Scan, path: Path) -> Iterator[Entry]:
     folders, bare = _image_folders(scan, path, [name for name, _ in images.values()])
     for image_id, (name, item) in sorted(images.items(), key=lambda pair: pair[1][0]):
         if image := scan.files.image(_last_part(name) if bare else name, folders):
-            yield Entry(image, rows[image_id], stated_wh=(item.get("width"), item.get("height")))
+            entry = Entry(image, rows[image_id], stated_wh=(item.get("width"), item.get("height")))
+            entry.flight, entry.scene = _facts(item.get("flight"), int, float), _facts(item.get("scene"), str)
+            yield entry
         else:
             scan.report(NO_IMAGE, path, f"'{name}' is not in {folders[0]}")
+
+
+def _facts(mapping: Any, *kinds: type) -> dict[str, Any]:
+    """What `annotate` adds to an image. Other programs may use the same keys for something else."""
+    return {key: value for key, value in mapping.items() if type(value) in kinds} if isinstance(mapping, dict) else {}
 
 
 def _row(item: dict[str, Any], name: str, where: str) -> Row:

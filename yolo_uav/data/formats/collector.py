@@ -27,6 +27,8 @@ class Collector:
         self.labelled = frozenset(range(len(self.names)))
         self.repairs: list[Problem] = []
         self._ids = {name_key(name): index for index, name in enumerate(self.names)}
+        for name, labels in scan.spec.merge.items():
+            self._ids |= dict.fromkeys(map(name_key, labels), self.names.index(name))
         self._ids |= {name_key(name): EVERY_CLASS for name in scan.spec.texts("ignore")}
         self._resolved: dict[str | float | None, int | str] = {None: EVERY_CLASS}
 
@@ -63,6 +65,7 @@ class Collector:
             sequence=entry.sequence,
             masks=masks if masks and all(masks) else None,
             flight=entry.flight or None,
+            scene=entry.scene or None,
         )
 
     def _class_id(self, label: str | float | None) -> int:

@@ -17,8 +17,9 @@ from yolo_uav.data.formats.labels import Entry, Scan
 
 def read(scan: Scan, sources: list[Path]) -> Iterator[Entry]:
     for entry in coco.read(scan, sources):
-        if flight := re.match(r"[01]_(\d+)_(\d+)_", entry.image.name):
-            entry.flight = {"altitude_m": float(flight[1]), "pitch_deg": -float(flight[2])}
+        if flight := re.match(r"([01])_(\d+)_(\d+)_", entry.image.name):
+            entry.flight = {"altitude_m": float(flight[2]), "pitch_deg": -float(flight[3])}
+            entry.scene = {"light": "night" if flight[1] == "1" else "day"}
         # Its `segmentation` only repeats the box.
         entry.rows = [row._replace(mask=None) for row in entry.rows]
         yield entry

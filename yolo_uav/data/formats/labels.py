@@ -53,6 +53,7 @@ class Entry:
     """The size that the labels say the image has."""
     sequence: str | None = None
     flight: dict[str, float] = field(default_factory=dict)
+    scene: dict[str, str] = field(default_factory=dict)
 
 
 class Problem(NamedTuple):

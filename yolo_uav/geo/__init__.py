@@ -1,0 +1,1 @@
+"""Where a camera is, and where its pixels look."""

@@ -1,0 +1,1 @@
+"""`caption`: captions and referring expressions from labels (UEMM-Air, section III-D)."""

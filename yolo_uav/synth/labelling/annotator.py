@@ -1,0 +1,123 @@
+"""`annotate`: label every frame of a recording, and write the labels as COCO."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import yaml
+from ultralytics.utils import LOGGER, TQDM
+
+from yolo_uav.data.formats import synth
+from yolo_uav.data.formats.labels import Problem
+from yolo_uav.data.formats.pairing import seeded_split
+from yolo_uav.data.formats.uemm_air import VAL_SHARE
+from yolo_uav.data.masks import outline_objects
+from yolo_uav.data.reading import MAX_SHOWN, listed
+from yolo_uav.data.spec import DataSpec
+from yolo_uav.errors import BadFileError
+from yolo_uav.files import refuse_to_overwrite, replacing, write_bytes
+from yolo_uav.geo.camera import Camera
+from yolo_uav.synth.labelling.depth import View
+from yolo_uav.synth.labelling.instances import separate
+from yolo_uav.synth.labelling.legend import Legend
+from yolo_uav.synth.labelling.recordings import Shot, find_shots
+from yolo_uav.synth.rendering.folder import MIN_OBJECT_PIXELS
+
+LEFT_OUT = "frames left out"
+STRANGE_COLOURS = "masks with colours that are not in the palette, which were taken as background"
+FILES = ("annotations.json", "train.json", "val.json", "data.yaml")
+
+
+class Labelled(NamedTuple):
+    image: dict[str, Any] | None
+    objects: list[dict[str, Any]]
+    problem: Problem | None = None
+
+
+def annotate_recording(spec: DataSpec, out: Path, exist_ok: bool) -> Path:
+    """A faulty frame is reported once all the others have been written."""
+    legend, shots = Legend(spec), find_shots(spec.root)
+    paths = [out / name for name in FILES]
+    refuse_to_overwrite(paths, exist_ok)
+    groups = [shot.sequence for shot in shots]
+    groups = groups if len(set(groups)) > 1 else [str(index * 5 // len(shots)) for index in range(len(shots))]
+    for_val = set(seeded_split(set(groups), "val", VAL_SHARE))
+    problems: list[Problem] = []
+    work = joblib.Parallel(-1, prefer="threads", return_as="generator")
+    results = work(joblib.delayed(_label_or_report)(shot, legend) for shot in shots)
+    with ExitStack() as stack:
+        whole, train, val = (stack.enter_context(_coco_file(path, legend.names)) for path in paths[:3])
+        for number, (image, objects, problem) in enumerate(TQDM(results, f"Labelling {spec.root}", len(shots))):
+            problems += filter(None, [problem])
+            if image:
+                image["id"] = number + 1
+                whole.add(image, objects)
+                (val if groups[number] in for_val else train).add(image, objects)
+    content = {"train": "train.json", "val": "val.json", "images": str(spec.root.absolute()), "names": [*spec.names]}
+    content |= {"ignore": legend.names[len(spec.names) :]}
+    write_bytes(paths[3], yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False).encode())
+    LOGGER.info(f"Wrote {whole.count} objects in {len(whole.images)} images to {paths[0]}")
+    (report := out / "problems.txt").unlink(missing_ok=True)
+    if problems:
+        write_bytes(report, "\n".join([*listed(problems), ""]).encode())
+        LOGGER.warning("\n".join(listed(problems, MAX_SHOWN)))
+        faults = f"{len(problems)} of {len(shots)} frames had a fault; {report} lists them"
+        raise BadFileError(f"{str(problems[0]).rstrip('.')}. {faults}. The other labels are in {paths[0]}.")
+    return paths[0]
+
+
+def _label_or_report(shot: Shot, legend: Legend) -> Labelled:
+    try:
+        return label(shot, legend)
+    except BadFileError as error:
+        return Labelled(None, [], Problem(LEFT_OUT, str(error)))
+
+
+def label(shot: Shot, legend: Legend) -> Labelled:
+    (classes, strangers), depth = legend.read_mask(shot.mask), legend.read_depth(shot.depth, shot.radial)
+    height, width = classes.shape
+    if depth.values.shape != classes.shape:
+        size = "x".join(map(str, depth.values.shape[::-1]))
+        raise BadFileError(f"{shot.depth} is {size}, but its mask is {width}x{height}. Record both at one size.")
+    facts = synth.read_record(shot.record) if shot.record else shot.facts
+    flight = facts.get("flight") or {}
+    position_m, fov_deg = (0, 0, flight.get("altitude_m", 0)), flight.get("fov_deg", legend.fov_deg)
+    view = View(depth, Camera((width, height), fov_deg, position_m, pitch_deg=flight.get("pitch_deg", -90)))
+    numbers, kinds = separate(classes, view if flight else view.levelled(classes == 0), legend.sizes_m)
+    objects = [
+        {"category_id": kinds[number - 1], "iscrowd": 0, **shape}
+        for number, shape in outline_objects(numbers).items()
+        if shape["area"] >= MIN_OBJECT_PIXELS
+    ]
+    image = {"width": width, "height": height} | {key: facts[key] for key in ("flight", "scene") if facts.get(key)}
+    image["file_name"] = (shot.image if shot.image.is_file() else shot.mask).relative_to(legend.spec.root).as_posix()
+    problem = Problem(STRANGE_COLOURS, str(shot.mask), f"not in the palette: {strangers}") if strangers else None
+    return Labelled(image, objects, problem)
+
+
+class _CocoWriter:
+    """Writes the annotations as they come, since a recording's masks may not fit in memory."""
+
+    def __init__(self, file: Any) -> None:
+        self.file, self.count = file, 0
+        self.images: list[dict[str, Any]] = []
+
+    def add(self, image: dict[str, Any], objects: list[dict[str, Any]]) -> None:
+        self.images.append(image)
+        for item in objects:
+            self.file.write(
+                "," * bool(self.count) + json.dumps({"id": self.count + 1, "image_id": image["id"], **item})
+            )
+            self.count += 1
+
+
+@contextmanager
+def _coco_file(path: Path, names: list[str]) -> Iterator[_CocoWriter]:
+    categories = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}, "annotations": [')
+        yield (writer := _CocoWriter(file))
+        file.write(f'], "images": {json.dumps(writer.images)}}}')

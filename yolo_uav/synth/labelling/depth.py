@@ -1,0 +1,72 @@
+"""A depth image with what is known of its camera, and where on the ground that puts a pixel."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolo_uav.geo.camera import Camera
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+PROBES = 48
+"""The ground is sought on a grid of so many points across."""
+FARTHEST_M = 5000.0
+
+
+class Depth(NamedTuple):
+    values: NDArray[np.number]
+    unit_m: float
+    step_m: float
+    """How coarsely it is rounded."""
+    limit_m: float
+    """What is at least this far reads as this."""
+    radial: bool = False
+    """Measured along each ray, and not along the camera's axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    depth: Depth
+    camera: Camera
+
+    def metres(self, pixels: Indices) -> Floats:
+        """For indices into the flattened image."""
+        found = self.depth.values.take(pixels).astype(np.float32) * self.depth.unit_m
+        return np.where((found >= 0) & (found < FARTHEST_M), found, FARTHEST_M).clip(max=self.depth.limit_m)
+
+    def _rays(self, pixels: Indices) -> Floats:
+        rows, columns = np.divmod(pixels, self.camera.size_wh[0])
+        rays = self.camera.rays(columns, rows)
+        return rays / np.linalg.norm(rays, axis=0) if self.depth.radial else rays
+
+    def ground_spans(self, pixels: Indices, tallest_m: Floats) -> tuple[Floats, Floats]:
+        """The middle (N, 2) of the stretch of ground that each pixel may stand over, and half its length as a vector.
+
+        Rounding makes that a short stretch. Past the limit of depth, it is wherever the ray is lower than `tallest_m`.
+        """
+        rays, metres, altitude_m = self._rays(pixels), self.metres(pixels), self.camera.position_m[2]
+        near, far = metres - self.depth.step_m / 2, metres + self.depth.step_m / 2
+        beyond, fall = far >= self.depth.limit_m, (-rays[2]).clip(min=1e-3)
+        near = np.where(beyond, np.maximum(near, (altitude_m - tallest_m) / fall), near)
+        far = np.where(beyond, np.maximum(near, altitude_m / fall), far)
+        return np.float32(0.5) * (rays[:2] * (near + far)).T, np.float32(0.5) * (rays[:2] * (far - near)).T
+
+    def levelled(self, background: NDArray[np.bool_]) -> "View":
+        """With the pitch and altitude of the level plane that most of the `background` lies on, and none under."""
+        (width, height), level = self.camera.size_wh, replace(self, camera=replace(self.camera, pitch_deg=0.0))
+        stride = max(width // PROBES, 1)
+        pixels = (np.arange(0, height, stride)[:, None] * width + np.arange(0, width, stride)).ravel()
+        pixels = pixels[background.take(pixels) & (self.metres(pixels) < min(self.depth.limit_m, FARTHEST_M))]
+        if not len(pixels):
+            return self
+        _, ahead, above = level._rays(pixels) * self.metres(pixels)
+        best = (-1.0, -90.0, 0.0)
+        for pitch_deg in np.linspace(-90, 10, 201):
+            pitch = math.radians(pitch_deg)
+            drops = np.sort(-(ahead * math.sin(pitch) + above * math.cos(pitch)))
+            floor = drops[int(len(drops) * 0.97)]
+            best = max(best, (float((np.abs(drops - floor) < 0.5).sum()), float(pitch_deg), float(floor)))
+        return replace(self, camera=replace(self.camera, pitch_deg=best[1], position_m=(0, 0, best[2])))

@@ -1,0 +1,1 @@
+"""From scenes to the files of a dataset."""

@@ -1,0 +1,1 @@
+"""What there is to see, made from a seed as plain arrays. Nothing here needs Blender."""
