@@ -74,7 +74,7 @@ def load_spec(data: str | Path, root: str | Path | None = None) -> DataSpec:
             LOGGER.warning(f"{path}: the key `{key}` is not used. Did you mean `{near[0]}`?")
     options.setdefault("val", options.get("validation", options.get("valid", [])))
     sources = {split: texts for split in SPLITS if (texts := _texts(options.get(split, []), split, path))}
-    if not sources:
+    if not sources and "palette" not in options:  # `annotate` needs no splits.
         raise BadFileError(f"{path} has no `train:` or `val:` key, so it is not a data YAML. Check `data=`.")
     nadir = _TRUTH.get(_text(options, "nadir", path).lower() or "false")
     if nadir is None:
@@ -149,7 +149,7 @@ def _find_synonyms(yaml_path: Path, named: Any) -> Path:
 
 def _format(path: Path, typed: str, sources: dict[str, tuple[str, ...]]) -> str:
     if not typed:
-        return "coco" if next(iter(sources.values()))[0].lower().endswith(".json") else "yolo"
+        return "coco" if next(iter(sources.values()), [""])[0].lower().endswith(".json") else "yolo"
     for name in READERS:
         if name_key(name) == name_key(typed):
             return name
@@ -170,7 +170,7 @@ def _names(spec: DataSpec) -> tuple[str, ...]:
         raise BadFileError(f"{path}: `names` must be a list, as in `names: [car, boat]`.")
     if listed:
         names = _texts(listed, "names", path)
-    elif spec.format in ("coco", "voc"):
+    elif spec.format in ("coco", "voc") and spec.sources:
         names = names_in_labels(spec)
     else:
         names = tuple(f"class_{index}" for index in range(int(count or 0)))

@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 PROBES = 48
 """The ground is sought on a grid of so many points across."""
+GROUND_SHARE = 0.4
 FARTHEST_M = 5000.0
 
 
@@ -42,20 +43,23 @@ class View:
         rays = self.camera.rays(columns, rows)
         return rays / np.linalg.norm(rays, axis=0) if self.depth.radial else rays
 
-    def ground_spans(self, pixels: Indices, tallest_m: Floats) -> tuple[Floats, Floats]:
-        """The middle (N, 2) of the stretch of ground that each pixel may stand over, and half its length as a vector.
+    def spans(self, pixels: Indices, tallest_m: Floats) -> tuple[Floats, Floats]:
+        """The middle (N, 3) of the stretch of its ray that each pixel may lie on, and half that stretch as a vector.
 
-        Rounding makes that a short stretch. Past the limit of depth, it is wherever the ray is lower than `tallest_m`.
+        Rounding makes it a short one. Past the limit of depth, it is wherever the ray is lower than `tallest_m`.
         """
         rays, metres, altitude_m = self._rays(pixels), self.metres(pixels), self.camera.position_m[2]
         near, far = metres - self.depth.step_m / 2, metres + self.depth.step_m / 2
         beyond, fall = far >= self.depth.limit_m, (-rays[2]).clip(min=1e-3)
         near = np.where(beyond, np.maximum(near, (altitude_m - tallest_m) / fall), near)
         far = np.where(beyond, np.maximum(near, altitude_m / fall), far)
-        return np.float32(0.5) * (rays[:2] * (near + far)).T, np.float32(0.5) * (rays[:2] * (far - near)).T
+        return np.float32(0.5) * (rays * (near + far)).T, np.float32(0.5) * (rays * (far - near)).T
 
-    def levelled(self, background: NDArray[np.bool_]) -> "View":
-        """With the pitch and altitude of the level plane that most of the `background` lies on, and none under."""
+    def levelled(self, background: NDArray[np.bool_], pitch_is_known: bool) -> "View":
+        """With the pitch and altitude of the level plane that much of the `background` lies on, and none under.
+
+        A stated altitude gives way to that, since a drone counts from where it took off.
+        """
         (width, height), level = self.camera.size_wh, replace(self, camera=replace(self.camera, pitch_deg=0.0))
         stride = max(width // PROBES, 1)
         pixels = (np.arange(0, height, stride)[:, None] * width + np.arange(0, width, stride)).ravel()
@@ -63,8 +67,8 @@ class View:
         if not len(pixels):
             return self
         _, ahead, above = level._rays(pixels) * self.metres(pixels)
-        best = (-1.0, -90.0, 0.0)
-        for pitch_deg in np.linspace(-90, 10, 201):
+        best = (GROUND_SHARE * len(pixels) * pitch_is_known, self.camera.pitch_deg, self.camera.position_m[2])
+        for pitch_deg in [self.camera.pitch_deg] if pitch_is_known else np.linspace(-90, 10, 201).tolist():
             pitch = math.radians(pitch_deg)
             drops = np.sort(-(ahead * math.sin(pitch) + above * math.cos(pitch)))
             floor = drops[int(len(drops) * 0.97)]

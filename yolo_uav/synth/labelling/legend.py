@@ -13,13 +13,15 @@ from ultralytics.utils.patches import imread_unicode
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.errors import BadFileError
 from yolo_uav.synth.labelling.depth import FARTHEST_M, Depth
+from yolo_uav.synth.labelling.recordings import DEPTH_PERSPECTIVE, DEPTH_VIS
 from yolo_uav.text.names import name_key
 from yolo_uav.text.synonyms import match_class, word_lists
 
 MAX_CLASSES, STRANGER = 254, 255
 DEFAULT_FOV_DEG = 90.0
 """AirSim's."""
-DEFAULT_RANGES_M = {np.dtype(np.uint8): 100.0, np.dtype(np.uint16): 655.35}
+VIS_RANGE_M = 100.0
+DEFAULT_RANGES_M = {np.dtype(np.uint8): VIS_RANGE_M, np.dtype(np.uint16): 655.35}
 
 
 class Legend:
@@ -31,7 +33,7 @@ class Legend:
         self._by_key |= {name_key(label): name for name, labels in spec.merge.items() for label in labels}
         palette = self._table("palette", _colour, "[red, green, blue], each from 0 to 255")
         if not palette:
-            raise BadFileError(f"{spec.yaml_path} has no `palette`. Add one, as in `palette: {{car: [70, 209, 228]}}`.")
+            raise BadFileError(f"{spec.yaml_path} has no `palette`. Add one as uemm-air.yaml has it, or use that file.")
         self.names = list(dict.fromkeys([*spec.names, *(name for name, _ in palette)]))
         if len(self.names) > MAX_CLASSES:
             raise BadFileError(f"{spec.yaml_path} has over {MAX_CLASSES} classes, which is the limit of `annotate`.")
@@ -92,19 +94,24 @@ class Legend:
         more = f" and {len(found) - 3} more" * (len(found) > 3)
         return classes, f"{', '.join(shown)}{more}. Add to `palette` or `background` in {self.spec.yaml_path.name}"
 
-    def read_depth(self, path: Path, radial: bool) -> Depth:
-        values = _decoded(path, cv2.IMREAD_UNCHANGED)
+    def read_depth(self, path: Path, kind: str) -> Depth:
+        """`kind` is AirSim's image type."""
+        values, radial = _decoded(path, cv2.IMREAD_UNCHANGED), kind == DEPTH_PERSPECTIVE
         if values.ndim == 3:
             if values.shape[2] > 1 and (values[::7, ::7, 0] != values[::7, ::7, 1]).any():
                 raise BadFileError(f"{path} is in colour, and a depth image is grey. Record the depth itself.")
             values = cv2.extractChannel(values, 0)
         if path.suffix.lower() == ".pfm":  # AirSim writes the top row first, against the format's rule.
             values = np.ascontiguousarray(values[::-1])
-        if values.dtype not in DEFAULT_RANGES_M:
-            return Depth(values, 1.0, 0.0, math.inf, radial)
-        range_m = self._range_m or DEFAULT_RANGES_M[values.dtype]
-        step_m = range_m / np.iinfo(values.dtype).max
-        return Depth(values, step_m, step_m, range_m, radial)
+        if values.dtype in DEFAULT_RANGES_M:
+            range_m = self._range_m or DEFAULT_RANGES_M[values.dtype]
+            step_m = range_m / np.iinfo(values.dtype).max
+            if values.min() == np.iinfo(values.dtype).max:
+                raise BadFileError(f"{path} is all white, so it shows no depth. Record it with PixelsAsFloat.")
+            return Depth(values, step_m, step_m, range_m, radial)
+        if kind == DEPTH_VIS:
+            return Depth(values, VIS_RANGE_M, 0.0, VIS_RANGE_M)
+        return Depth(values, 1.0, 0.0, math.inf, radial)
 
 
 def _decoded(path: Path, flags: int) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +12,27 @@ from yolo_uav.data.formats.pairing import IMAGE_SUFFIXES, Finder
 from yolo_uav.errors import BadFileError, MissingFileError
 
 SUFFIXES = (*IMAGE_SUFFIXES, ".pfm", ".ppm")
-_DEPTH_FOLDERS = ("DepthPlanarImage", "DepthVisImage", "DepthPerspectiveImage")
 AIRSIM_LOG = "airsim_rec.txt"
 _AIRSIM_NAME = re.compile(r"img_(?P<camera>[^\t;,\"]*)_(?P<type>\d+)_\d+\.(?:png|pfm|ppm|jpg)", re.IGNORECASE)
 SCENE, DEPTH_PLANAR, DEPTH_PERSPECTIVE, DEPTH_VIS, SEGMENTATION = "0", "1", "2", "3", "5"
 """AirSim's image types."""
+_DEPTH_FOLDERS = {
+    DEPTH_PLANAR: "DepthPlanarImage",
+    DEPTH_PERSPECTIVE: "DepthPerspectiveImage",
+    DEPTH_VIS: "DepthVisImage",
+}
 
 
 @dataclass(frozen=True)
 class Shot:
     """A path may not exist; it then says where the file should be."""
 
-    image: Path
+    image: Path | None
+    """None in a recording without colour."""
     mask: Path
     depth: Path
     sequence: str
-    radial: bool = False
+    depth_type: str = DEPTH_PLANAR
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Its `flight` and `scene`."""
     record: Path | None = None
@@ -50,7 +55,8 @@ def find_shots(root: Path) -> list[Shot]:
             f"{root} holds no frames in a known layout. Give as root= the folder that has SegmentationImage/ "
             f"(UEMM-Air), segmentation/ (`synth`) or {AIRSIM_LOG} (AirSim)."
         )
-    return shots
+    coloured = any(shot.image and shot.image.exists() for shot in shots)
+    return shots if coloured else [replace(shot, image=None) for shot in shots]
 
 
 def _names(root: Path, files: Finder, *folders: str) -> list[Path]:
@@ -66,11 +72,12 @@ def _partner(root: Path, files: Finder, name: Path, folder: str) -> Path:
 
 def _uemm_air(root: Path, files: Finder) -> Iterator[Shot]:
     names = _names(root, files, "SceneImage", "SegmentationImage")
-    depths = next((folder for folder in _DEPTH_FOLDERS if files.find(root / folder)), _DEPTH_FOLDERS[0])
     for name, sequence in zip(names, uemm_air.groups_of(names), strict=True):
         image, mask = (_partner(root, files, name, folder) for folder in ("SceneImage", "SegmentationImage"))
         facts = dict(zip(("flight", "scene"), uemm_air.named_facts(name), strict=True))
-        yield Shot(image, mask, _partner(root, files, name, depths), sequence, "Perspective" in depths, facts)
+        depths = {kind: _partner(root, files, name, folder) for kind, folder in _DEPTH_FOLDERS.items()}
+        kind = max(depths, key=lambda kind: (depths[kind].exists(), depths[kind].parent.exists()))
+        yield Shot(image, mask, depths[kind], sequence, kind, facts)
 
 
 def _generated(root: Path, files: Finder) -> Iterator[Shot]:
@@ -89,10 +96,8 @@ def _airsim(log: Path, files: Finder) -> Iterator[Shot]:
             path = files.named(name[0], folders, [""]) or folders[0] / name[0]
             cameras.setdefault(name["camera"], {})[name["type"]] = path
         for types in (types for types in cameras.values() if SEGMENTATION in types):
-            depth = next((kind for kind in (DEPTH_PLANAR, DEPTH_PERSPECTIVE, DEPTH_VIS) if kind in types), None)
-            if depth is None:
-                raise BadFileError(f"{log}:{number}: that camera has no depth image. Record ImageType 1 as well.")
-            mask, any_mask = types[SEGMENTATION], True
-            yield Shot(types.get(SCENE, mask), mask, types[depth], log.parent.name, depth == DEPTH_PERSPECTIVE)
+            kind, any_mask = next((kind for kind in _DEPTH_FOLDERS if kind in types), DEPTH_PLANAR), True
+            depth = types.get(kind, log.with_name(f"{log.name}:{number}: the depth image (ImageType 1)"))
+            yield Shot(types.get(SCENE), types[SEGMENTATION], depth, log.parent.name, kind)
     if not any_mask:
         raise BadFileError(f"{log} lists no segmentation image. Record ImageType 5 and 1 with the same camera.")

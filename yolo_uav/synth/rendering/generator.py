@@ -4,6 +4,7 @@ import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -83,6 +84,8 @@ class Run:
             video.unlink(missing_ok=True)
             self._render(scene, missing)
         if self.settings.video and not video.exists():
+            whole = self.settings.frames_of(scene, (scene + 1) * self.settings.scene_frames)
+            frames = list(takewhile(self.folder.has, whole))
             self.folder.write_video(frames, self.settings.fps, self.settings.size_wh, self.blender.scratch)
 
     def _render(self, scene: int, frames: list[Frame]) -> None:
