@@ -194,3 +194,15 @@ def test_visualize_colours_the_prompts_objects_and_changes_no_result(without_tan
         return np.median([colourfulness[(y1 + y2) // 2, (x1 + x2) // 2] for x1, y1, x2, y2 in boxes.int().tolist()])
 
     assert at_centres(truth[name]) > 100 > 2 * at_centres(truth["tennis court"])
+
+
+@pytest.mark.parametrize("tile", [False, 160])
+def test_a_held_out_class_is_unknown_until_a_prompt_names_it(without_tanks, scene, tile):
+    image, truth = scene
+    prompts = ["ship", "vehicle", "tennis court"]
+    (before,) = without_tanks.predict(image, prompts=prompts, unknown=True, tile=tile)
+    assert share_found(before[before.boxes.cls == 3], truth["storage tank"]) > 0.7
+    assert share_found(before[before.boxes.cls == 0], truth["ship"]) > 0.7
+    (after,) = without_tanks.predict(image, prompts=[*prompts, "storage tank"], unknown=True, tile=tile)
+    assert share_found(after[after.boxes.cls == 3], truth["storage tank"]) > 0.7
+    assert share_found(after[after.boxes.cls == 4], truth["storage tank"]) < 0.3

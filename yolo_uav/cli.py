@@ -15,6 +15,7 @@ MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
     "val": "model=best.pt data=dior.yaml",
     "predict": 'source=flight/ prompts="car,boat,swimming pool" model=best.pt',
+    "calibrate": "model=yolo26s.pt data=mine.yaml    (readies a model that `train` did not write for unknown=True)",
     "check": "data=mine.yaml    (counts, box sizes, and every faulty label or image)",
     "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
     "synth": "preset=uemm frames=500 out=flights    (renders a labelled dataset in Blender)",
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def help_text() -> str:
-    modes = [f"  yolo_uav {mode:<9}{example}" for mode, example in MODES.items()]
+    modes = [f"  yolo_uav {mode:<10}{example}" for mode, example in MODES.items()]
     ours = [f"  {key:<14}{option.help} [{', '.join(option.modes)}]" for key, option in options.OPTIONS.items()]
     sections = [
         f"yolo_uav {__version__}: open-vocabulary detection for drone and overhead imagery",
@@ -117,8 +118,8 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
 
         check(**arguments)
         return
-    if name is None and mode == "val":
-        raise ArgumentError(f"val needs model=, such as model=runs/detect/train/weights/best.pt or model={BUNDLED}.")
+    if name is None and mode in ("val", "calibrate"):
+        raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt or model={BUNDLED}.")
     from yolo_uav.model import YOLOUAV
 
     # A run takes on the bundled weights, and with them their data's terms, only if it names them.

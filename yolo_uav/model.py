@@ -23,6 +23,7 @@ from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from yolo_uav.data.merging import Datasets
     from yolo_uav.engine.inspection import Inspection
     from yolo_uav.engine.report import UAVMetrics
 
@@ -89,7 +90,7 @@ class YOLOUAV(Model):
             runtime = self.predictor.model
         else:
             runtime = Runtime(self.model, hardware)
-        predictor = UAVPredictor(runtime, self.checkpoint.scaling, args, self.callbacks)
+        predictor = UAVPredictor(runtime, self.checkpoint, args, self.callbacks)
         if previous and all(getattr(previous.args, key) == getattr(args, key) for key in _FOLDER_KEYS):
             predictor.save_dir = Path(args.get("save_dir") or previous.save_dir)
         self.predictor = predictor
@@ -120,24 +121,49 @@ class YOLOUAV(Model):
 
     def val(self, **kwargs: Any) -> "UAVMetrics":
         """Score the model on a dataset, by default the one that it was trained on."""
-        from yolo_uav.data.merging import Datasets, portable_data, roots_exist
         from yolo_uav.engine.validator import UAVValidator
 
-        given, trained = options.check("val", {**self.overrides, **_given(kwargs)}), self.checkpoint.train_args
-        inherited = ["single_cls"] if "data" in given else ["single_cls", "data", "classes"]
-        if not given.get("data", trained.get("data")):
-            raise ArgumentError("val needs data=, such as data=nwpu.yaml.")
-        same_data = "data" not in given or portable_data(given["data"]) == trained.get("data")
-        if same_data and trained.get("root") and roots_exist(trained["root"]):
-            inherited.append("root")
-        args = self._complete("val", {key: trained[key] for key in inherited if key in trained} | given)
-        hardware, datasets = Hardware.for_args(args), Datasets.load(args.data, args.root)
-        samples = datasets.read(args.split, args.fraction)
+        args, datasets = self._labelled("val", {**self.overrides, **_given(kwargs)})
+        hardware, samples = Hardware.for_args(args), datasets.read(args.split, args.fraction)
         if not self.checkpoint.trained_on:
             self._adopt(args.prompts or list(datasets.spec.names))
         validator = UAVValidator(args, hardware, get_save_dir(args), self.callbacks)
         self.metrics = validator.validate(self.checkpoint, datasets.spec, samples)
         return self.metrics
+
+    def calibrate(self, **kwargs: Any) -> Path:
+        """Set the thresholds of `unknown=True` on a dataset's objects of the model's classes. `train` does so itself.
+
+        The model keeps them, and is written with them to a new file in a run folder, which is returned.
+        """
+        from yolo_uav.engine.validator import UAVValidator, trained_words
+
+        args, datasets = self._labelled("calibrate", {"device": self.overrides.get("device"), **_given(kwargs)})
+        if not (words := trained_words(self.checkpoint, datasets.spec)):
+            raise ArgumentError(f"{args.data} has none of this model's classes. Give data= that has some of them.")
+        folder = get_save_dir(args, args.name or "calibrate")
+        validator = UAVValidator(args, Hardware.for_args(args), folder, self.callbacks)
+        calibration = validator.calibrate(self.checkpoint, datasets.read(args.split, args.fraction), words)
+        if not calibration.limits:
+            raise ArgumentError(f"The model finds too few objects in {args.data}. Fine-tune it, or give more images.")
+        self.checkpoint = replace(self.checkpoint, calibration=calibration)
+        self.save(path := folder / f"{Path(self.model_name).stem}-calibrated.pt")
+        LOGGER.info(f"Calibrated on {', '.join(words)}. To use it: yolo_uav predict unknown model={path}")
+        return path
+
+    def _labelled(self, mode: str, kwargs: dict[str, Any]) -> tuple[Any, "Datasets"]:
+        """The arguments of a pass over labelled images, and their datasets: by default those of training."""
+        from yolo_uav.data.merging import Datasets, portable_data, roots_exist
+
+        given, trained = options.check("val", kwargs), self.checkpoint.train_args
+        inherited = ["single_cls"] if "data" in given else ["single_cls", "data", "classes"]
+        if not given.get("data", trained.get("data")):
+            raise ArgumentError(f"{mode} needs data=, such as data=nwpu.yaml.")
+        same_data = "data" not in given or portable_data(given["data"]) == trained.get("data")
+        if same_data and trained.get("root") and roots_exist(trained["root"]):
+            inherited.append("root")
+        args = self._complete("val", {key: trained[key] for key in inherited if key in trained} | given)
+        return args, Datasets.load(args.data, args.root)
 
     def train(self, **kwargs: Any) -> "UAVMetrics":
         """Train, or with `resume` continue an interrupted run. The model then holds the run's best weights."""
@@ -206,7 +232,7 @@ class YOLOUAV(Model):
             "yolo_uav's models can train, val and predict; this method of Ultralytics' is not available."
         )
 
-    benchmark = calibrate = embed = export = load = reset_weights = track = tune = _unavailable
+    benchmark = embed = export = load = reset_weights = track = tune = _unavailable
 
 
 def check(**kwargs: Any) -> "Inspection":

@@ -75,6 +75,13 @@ def _flag(value: Any) -> bool:
     return value
 
 
+def _unknown(value: Any) -> bool | str:
+    scores = ("distance", "energy", "objectness", "msp")
+    if not isinstance(value, bool) and str(value).lower() not in scores:
+        raise ValueError(f"True, False, or a score: {', '.join(scores)}")
+    return value if isinstance(value, bool) else str(value).lower()
+
+
 def _stages(value: Any) -> int | list[int]:
     parse = _number(0, 1e6, "a count, or a list of the trunk's stages from 0")
     return [int(parse(stage)) for stage in value] if isinstance(value, list | tuple) else int(parse(value))
@@ -99,6 +106,8 @@ OPTIONS = {
         _one_of("drop", "ignore"),
         "drop",
     ),
+    "unknown": Option(EVERY_MODE, "add the class `unknown` for objects outside the vocabulary", _unknown, False),
+    "voc07": Option(("train", "val"), "also give VOC2007's 11-point AP at IoU 0.5 and 0.7", _flag, False),
     "tile": Option(EVERY_MODE, "`auto` (unless imgsz is set), a size in source pixels, or False", _tile),
     "overlap": Option(EVERY_MODE, "the share by which tiles overlap", _number(0, 0.75, "a share from 0 to 0.75"), 0.2),
     "gsd": Option(EVERY_MODE, "the images' metres per pixel", _number(1e-4, 1e3, "metres per pixel, such as 0.05")),
@@ -165,7 +174,7 @@ REFUSED = (
 )
 """These would change the result, so ignoring them would mislead."""
 FLAGS = (
-    *("resume", "exist_ok", "show", "cos_lr", "half", "visualize", "video"),
+    *("resume", "exist_ok", "show", "cos_lr", "half", "visualize", "video", "unknown", "voc07"),
     *("save", "save_txt", "save_conf", "save_crop", "save_json", "save_visdrone"),
 )
 """On the command line, these may stand without `=True`."""

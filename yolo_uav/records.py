@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 EVERY_CLASS = -1
 """The class id of an ignored region that hides objects of all classes."""
+UNKNOWN = "unknown"
+"""The name of the class that `unknown=True` adds."""
 PADDING_GREY = 114
 """What networks see beyond the edge of an image."""
 PROPOSER_EVERY = 2
@@ -84,6 +86,8 @@ class Detections:
     """(N, D), on request."""
     masks: Tensor | None = None
     """(N, H, W), from models that draw them."""
+    logits: Tensor | None = None
+    """(N, trained classes), on request: the log odds of each against the background, whatever was prompted."""
 
     def __post_init__(self) -> None:
         count = len(self.objectness)

@@ -16,7 +16,7 @@ from yolo_uav.records import Sample
 SMALL_OBJECT_PX = 20
 """The size, two and a half cells of the finest map, that a dataset's smallest tenth of objects is brought to."""
 FACTOR_LIMITS = (0.05, 1.0)
-CROP_LIMITS_PX = (256, 640)
+LEAST_CROP_PX, MOST_CROP_PX = 256, 640
 CROP_MARGIN, LONG_PERCENTILE = 1.5, 98
 """A crop is this many times as wide as all but the longest 2% of objects."""
 
@@ -35,13 +35,13 @@ class Scaling:
     """That view is at most this share of the working size."""
 
     @classmethod
-    def for_objects(cls, samples: Sequence[Sample], stride: int = 32) -> Scaling:
+    def for_objects(cls, samples: Sequence[Sample], stride: int = 32, least_px: int = LEAST_CROP_PX) -> Scaling:
         """Shrink the images as far as their small objects allow, and plan a whole view if a class outgrows a crop."""
-        sizes = np.sqrt(_box_sizes(samples, cls()).prod(axis=1))
+        sizes = np.sqrt(box_sizes(samples, cls()).prod(axis=1))
         scaling = cls(round(float(np.clip(SMALL_OBJECT_PX / np.percentile(sizes, 10), *FACTOR_LIMITS)), 2))
-        lengths, class_ids = _box_sizes(samples, scaling).max(axis=1), np.concatenate([s.class_ids for s in samples])
+        lengths, class_ids = box_sizes(samples, scaling).max(axis=1), np.concatenate([s.class_ids for s in samples])
         longest = max(float(np.percentile(lengths[class_ids == c], LONG_PERCENTILE)) for c in np.unique(class_ids))
-        if longest <= (crop_px := scaling.crop_px(samples, stride)):
+        if longest <= (crop_px := scaling.crop_px(samples, stride, least_px)):
             return scaling
         return replace(scaling, large_px=crop_px, whole_factor=round(min(crop_px / CROP_MARGIN / longest, 0.5), 3))
 
@@ -58,13 +58,15 @@ class Scaling:
     def factor_for(self, size_wh: tuple[int, int]) -> float:
         return self.long_side_px / max(size_wh) if self.long_side_px else self.factor
 
-    def crop_px(self, samples: Sequence[Sample], stride: int = 32) -> int:
+    def crop_px(self, samples: Sequence[Sample], stride: int = 32, least_px: int = LEAST_CROP_PX) -> int:
         """The side of a training crop: the whole image under `imgsz`, else what holds nearly every object whole."""
         if self.long_side_px:
             return round_up(self.long_side_px, stride)
-        longest = np.percentile(_box_sizes(samples, self).max(axis=1), LONG_PERCENTILE)
+        longest = np.percentile(box_sizes(samples, self).max(axis=1), LONG_PERCENTILE)
         whole = max(max(sample.size_wh) for sample in samples) * self.factor
-        return round_up(max(min(float(np.clip(longest * CROP_MARGIN, *CROP_LIMITS_PX)), whole), 2 * stride), stride)
+        return round_up(
+            max(min(float(np.clip(longest * CROP_MARGIN, least_px, MOST_CROP_PX)), whole), 2 * stride), stride
+        )
 
     def __str__(self) -> str:
         if self.long_side_px:
@@ -85,7 +87,7 @@ def resize(image: NDArray[np.uint8], factor: float) -> NDArray[np.uint8]:
     return np.asarray(cv2.resize(image, size_wh, interpolation=interpolation))
 
 
-def _box_sizes(samples: Sequence[Sample], scaling: Scaling) -> NDArray[np.float32]:
+def box_sizes(samples: Sequence[Sample], scaling: Scaling) -> NDArray[np.float32]:
     return np.concatenate(
         [(s.boxes_xyxy[:, 2:] - s.boxes_xyxy[:, :2]) * scaling.factor_for(s.size_wh) for s in samples]
     )

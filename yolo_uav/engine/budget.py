@@ -26,7 +26,7 @@ class ValidationPlan:
     each_epoch: list[Sample]
     report: list[Sample]
     seconds: float = 0.0
-    """For one pass over both, if that was timed."""
+    """For the last epoch's pass, calibration and the report, if that was timed."""
 
     @classmethod
     def unlimited(cls, data: TrainingData) -> Self:
@@ -34,7 +34,13 @@ class ValidationPlan:
 
     @classmethod
     def within(
-        cls, budget_s: float, data: TrainingData, validator: UAVValidator, start: Checkpoint, count: int | None
+        cls,
+        budget_s: float,
+        data: TrainingData,
+        validator: UAVValidator,
+        start: Checkpoint,
+        count: int | None,
+        unknown: bool,
     ) -> Self:
         """Time a few images. A resumed run gives its `count`, since epochs compare only on the same images."""
         runtime, whole = Runtime(start.network, validator.hardware), cls.unlimited(data)
@@ -48,13 +54,13 @@ class ValidationPlan:
 
         report_s = image_s = seconds_each(4, data.names)
         reported = affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_EPOCH_IMAGES)
-        if data.holdout:
+        if data.holdout and not unknown:
             report_s = seconds_each(2, data.spec.names)
             reported = max(int(REPORT_SHARE * budget_s / report_s), 1)
         if reported < len(whole.report):
             LOGGER.warning(f"time= leaves room to validate on {reported} images. Run `val` afterwards to score all.")
         each_epoch, report = _thinned(whole.each_epoch, count or affordable), _thinned(whole.report, reported)
-        return cls(each_epoch, report, len(each_epoch) * image_s + len(report) * report_s)
+        return cls(each_epoch, report, 2 * len(each_epoch) * image_s + len(report) * report_s)
 
 
 def _thinned(samples: list[Sample], count: int) -> list[Sample]:

@@ -17,6 +17,7 @@ from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.stock_files import network_of, pickled_model, restricted_load
 from yolo_uav.errors import BadFileError, YOLOUAVError, one_line
 from yolo_uav.files import write_bytes
+from yolo_uav.inference.novelty import UNCALIBRATED, Calibration
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
@@ -41,6 +42,7 @@ class Checkpoint:
     train_metrics: dict[str, float] = field(default_factory=dict)
     training: dict[str, Any] | None = None
     """What an unfinished run needs to resume."""
+    calibration: Calibration = UNCALIBRATED
 
     @classmethod
     def untrained(cls, config: ModelConfig) -> Checkpoint:
@@ -70,6 +72,7 @@ class Checkpoint:
             "train_args": _plain(self.train_args),
             "train_metrics": _plain(self.train_metrics),
             "training": self.training,
+            "calibration": vars(self.calibration) if self.calibration.limits else None,
         }
         buffer = io.BytesIO()
         torch.save(content, buffer)
@@ -103,7 +106,8 @@ class Checkpoint:
         weights = {k: v.float() if v.is_floating_point() else v for k, v in content["weights"].items()}
         network.load_state_dict(weights, assign=True)
         kept = {key: content[key] for key in ("trained_on", "holdout", "train_args", "train_metrics", "training")}
-        return cls(network.eval(), Scaling(**content["scaling"]), **kept)
+        calibration = Calibration(**content["calibration"]) if content.get("calibration") else UNCALIBRATED
+        return cls(network.eval(), Scaling(**content["scaling"]), **kept, calibration=calibration)
 
     @classmethod
     def _stock(cls, content: dict[str, Any], path: Path) -> Checkpoint:

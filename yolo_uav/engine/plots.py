@@ -46,3 +46,16 @@ def save_label_statistics(folder: Path, samples: Sequence[Sample]) -> None:
     boxes = np.column_stack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
     class_ids = np.concatenate([sample.class_ids for sample in samples])
     plot_labels(boxes, class_ids, names=dict(enumerate(samples[0].names)), save_dir=folder)
+
+
+def save_score_histograms(path: Path, known: NDArray, unknown: NDArray) -> None:
+    from matplotlib.figure import Figure
+
+    axes = (figure := Figure((7, 4), layout="tight")).subplots()
+    for name, scores in (("known", known), ("unknown", unknown)):
+        shares = np.full(len(scores), 1 / max(len(scores), 1))
+        axes.hist(scores, 40, range=(0, 1), weights=shares, alpha=0.6, label=f"{len(scores)} {name} objects")
+    axes.axvline(0.5, color="black", linestyle="--", label="threshold")
+    axes.set(xlabel="Unknown score", ylabel="Share of the objects that were found", xlim=(0, 1))
+    axes.legend()
+    figure.savefig(path, dpi=150)

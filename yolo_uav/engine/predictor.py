@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,16 @@ from ultralytics.utils import LOGGER
 from ultralytics.utils.files import increment_path
 
 from yolo_uav.data.imagery import ANY_DEPTH_BGR, read_image, to_8_bit
-from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import find_classes
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
+from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.heat_maps import FAINTEST, save_heat_maps
 from yolo_uav.engine.result_files import Submission
+from yolo_uav.engine.results import OpenSetResults
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, MissingFileError, UnreadableImagesError, one_line
 from yolo_uav.inference.pipeline import Prepared
+from yolo_uav.records import UNKNOWN
 
 HEADLESS = (
     "show= needs OpenCV's windows, but the headless OpenCV that Albumentations brings has taken its place. "
@@ -57,23 +60,25 @@ class _Batch(list[Prepared]):
 class UAVPredictor(BasePredictor):
     """Serves one call, so that a lazy stream keeps its prompts and options whatever is called after it."""
 
-    def __init__(self, runtime: Runtime, scaling: Scaling, args: Any, callbacks: Callbacks) -> None:
+    def __init__(self, runtime: Runtime, checkpoint: Checkpoint, args: Any, callbacks: Callbacks) -> None:
         super().__init__(args, _callbacks=callbacks)
         drop_analytics(self.callbacks)
         self.model, self.device = runtime, runtime.hardware.device
         prompts = runtime.network.resolve(args.prompts)
         if not prompts.names:
             raise ArgumentError("This model has no classes of its own. Give prompts=, such as prompts=car,boat.")
-        self.names = dict(enumerate(prompts.names))
-        wanted = args.classes and tuple(map(prompts.names.index, find_classes(args.classes, prompts.names, "classes")))
-        self.pipeline = runtime.pipeline(prompts, scaling, args, wanted or None)
+        names = (*prompts.names, UNKNOWN) if args.unknown else prompts.names
+        self.names = dict(enumerate(names))
+        wanted = args.classes and tuple(map(names.index, find_classes(args.classes, names, "classes")))
+        pipeline = partial(runtime.pipeline, prompts, checkpoint.scaling, calibration=checkpoint.calibration)
+        self.pipeline = pipeline(args, wanted or None)
         faint = copy(args)
         faint.conf, faint.max_det = min(args.conf, FAINTEST), 1 << 30
         faint.agnostic_nms = faint.single_cls = False
-        self.faint_pipeline = runtime.pipeline(prompts, scaling, faint, wanted or None) if args.visualize else None
+        self.faint_pipeline = pipeline(faint, wanted or None) if args.visualize else None
         self.shown = {place: self.names[place] for place in wanted or self.names}
         self.unreadable: list[str] = []
-        self.submission = Submission(prompts.names) if args.save_visdrone else None
+        self.submission = Submission(names) if args.save_visdrone else None
         if args.show and re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
             LOGGER.warning(HEADLESS)
 
@@ -126,8 +131,9 @@ class UAVPredictor(BasePredictor):
         return self.pipeline.infer(im)
 
     def postprocess(self, preds: list[list[Tensor]], img: _Batch, orig_imgs: Any) -> list[Results]:
+        kind = OpenSetResults if self.args.unknown else Results
         results = [
-            Results(original, path, self.names, boxes=self.pipeline.finish(prepared, found))
+            kind(original, path, self.names, self.pipeline.finish(prepared, found))
             for original, path, prepared, found in zip(self.originals, self.batch[0], img, preds, strict=True)
         ]
         if self.submission:
@@ -141,7 +147,7 @@ class UAVPredictor(BasePredictor):
     def _save_heat_maps(self, result: Results, rows: Tensor, logged: str) -> None:
         frame = "".join(f"_{number}" for number in re.findall(r"\(frame (\d+)/", logged)[:1])
         path = increment_path(self.save_dir / f"{Path(result.path).stem}{frame}_cam.jpg")
-        save_heat_maps(path, result.orig_img, rows.numpy(), self.shown)
+        save_heat_maps(path, result.orig_img, rows[:, :6].numpy(), self.shown)
         if self.args.verbose:
             LOGGER.info(f"Saved {path}")
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from ultralytics.utils.metrics import DetMetrics, ap_per_class, plot_mc_curve, plot_pr_curve
 
+from yolo_uav.engine.plots import save_score_histograms
 from yolo_uav.metrics.detection import Rows, coco_scores, hits
+from yolo_uav.metrics.open_set import OpenSetScores
 from yolo_uav.metrics.zero_shot import zero_shot_table
 from yolo_uav.records import Sample
 
@@ -20,6 +22,7 @@ class UAVMetrics(DetMetrics):
         ap_by_size: AP50-95 for small, medium and large objects, as COCO defines them.
         official: On VisDrone and UAVDT, the scores of the dataset's own toolkit by name; else empty.
         zero_shot: With held-out classes, the figures of the zero-shot table by name; else empty.
+        open_set: With held-out classes and `unknown`, its `figures` by name and each object's score; else None.
     """
 
     def __init__(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
@@ -28,6 +31,7 @@ class UAVMetrics(DetMetrics):
         self.ap_by_size = self.coco.ap_by_size
         self.official: dict[str, float] = {}
         self.zero_shot: dict[str, float] = {}
+        self.open_set: OpenSetScores | None = None
         self.image_count = len(samples)
         counts = np.array([np.bincount(sample.class_ids, minlength=len(self.names)) for sample in samples])
         self.nt_per_class, self.nt_per_image = counts.sum(axis=0), (counts > 0).sum(axis=0)
@@ -43,9 +47,8 @@ class UAVMetrics(DetMetrics):
 
     @property
     def results_dict(self) -> dict[str, float]:
-        return super().results_dict | {
-            f"metrics/{name}": value for name, value in (self.official | self.zero_shot).items()
-        }
+        ours = self.official | self.zero_shot | (self.open_set.figures if self.open_set else {})
+        return super().results_dict | {f"metrics/{name}": value for name, value in ours.items()}
 
     def table(self, by_class: bool) -> str:
         rows = [("all", self.image_count, self.nt_per_class.sum(), self.mean_results())]
@@ -59,6 +62,8 @@ class UAVMetrics(DetMetrics):
         if self.official:
             figures = ", ".join(f"{name} {value:.3f}" for name, value in self.official.items())
             lines.append(f"The table is COCO-style. By the dataset's own protocol: {figures}")
+        if self.open_set:
+            lines += ["", self.open_set.table()]
         return "\n".join([*lines, *(["", zero_shot_table(self.zero_shot)] if self.zero_shot else [])])
 
     def plot(self, folder: Path, on_plot: Callable[..., None]) -> None:
@@ -67,3 +72,6 @@ class UAVMetrics(DetMetrics):
         for label, curve in (("F1", box.f1_curve), ("Precision", box.p_curve), ("Recall", box.r_curve)):
             path = folder / f"Box{label if label == 'F1' else label[0]}_curve.png"
             plot_mc_curve(box.px, curve, path, names, ylabel=label, on_plot=on_plot)
+        if self.open_set:
+            save_score_histograms(path := folder / "unknown_scores.png", self.open_set.known, self.open_set.unknown)
+            on_plot(path)

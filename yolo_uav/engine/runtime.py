@@ -12,13 +12,17 @@ from torch import Tensor
 
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.engine.hardware import DTYPES, Hardware
+from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.naming import Naming
 from yolo_uav.inference.new_words import KNOWN, NewWordPipeline, Proposals
+from yolo_uav.inference.novelty import DEFAULT_SCORE, UNCALIBRATED, Calibration, limit_of
 from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
+from yolo_uav.inference.unknowns import EvidenceSelection, OpenSelection
 from yolo_uav.nn.clip_images import ImageEncoder
 from yolo_uav.nn.detector import Detector
-from yolo_uav.records import Detections
+from yolo_uav.records import UNKNOWN, Detections
+from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Prompts
 
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 5 * 800 * 800, 8 * 800 * 800
@@ -48,6 +52,11 @@ class Runtime:
             return self.network.detect(self.hardware.network_input(images), prompts, conf=conf)
 
     @torch.inference_mode()
+    def examine(self, images: Tensor, prompts: Prompts, conf: float) -> list[Detections]:
+        with self.hardware.autocast():
+            return self.network.examine(self.hardware.network_input(images), prompts, conf)
+
+    @torch.inference_mode()
     def find_objects(self, images: Tensor) -> list[Detections]:
         with self.hardware.autocast():
             return self.network.find_objects(self.hardware.network_input(images))
@@ -63,9 +72,14 @@ class Runtime:
         return self._image_encoder(self.hardware.network_input(torch.from_numpy(crops))).cpu()
 
     def pipeline(
-        self, prompts: Prompts, scaling: Scaling, args: Any, classes: tuple[int, ...] | None = None
+        self,
+        prompts: Prompts,
+        scaling: Scaling,
+        args: Any,
+        classes: tuple[int, ...] | None = None,
+        calibration: Calibration = UNCALIBRATED,
     ) -> Pipeline:
-        """`scaling` is the checkpoint's, which `args` may override."""
+        """`scaling` and `calibration` are the checkpoint's. `args` may override the first."""
         scaling = scaling.overridden(args.imgsz, args.gsd)
         tile = scaling.long_side_px is None if args.tile is None else True if args.tile == "auto" else args.tile
         agnostic = args.agnostic_nms or args.single_cls
@@ -79,8 +93,36 @@ class Runtime:
             ),
             selection=Selection(args.conf, args.iou, args.max_det, agnostic, classes, prompts.narrower),
         )
+        if args.unknown:
+            fast = self._with_unknowns(fast, prompts, args.unknown, calibration)
         places = tuple(place for place in prompts.new_places if classes is None or place in classes)
         return self._with_new_words(fast, prompts, places) if places and self.network.config.naming_encoder else fast
+
+    def with_evidence(self, plain: Pipeline, prompts: Prompts) -> Pipeline:
+        """A pipeline that says what each object is like, and does not judge it."""
+        asked = {class_id for found in prompts.classes for class_id in found}
+        prompted = tuple(class_id in asked for class_id in self.network.names)
+        selection = EvidenceSelection(**vars(plain.selection), prompted=prompted, prompts=len(prompts.names))
+        return replace(plain, detect=partial(self.examine, prompts=prompts, conf=selection.conf), selection=selection)
+
+    def _with_unknowns(
+        self, plain: Pipeline, prompts: Prompts, score: str | bool, calibration: Calibration
+    ) -> Pipeline:
+        score = DEFAULT_SCORE if score is True else str(score)
+        if UNKNOWN in map(name_key, prompts.names):
+            raise ArgumentError(f"A class is called '{UNKNOWN}' already. Rename it, or leave unknown= out.")
+        if not (limit := limit_of(score, calibration)) or not self.network.names:
+            remedy = "Run `yolo_uav calibrate model=... data=...` once, on labelled images of its classes"
+            raise ArgumentError(f"This model has no threshold for unknowns. {remedy}, and use the file that it writes.")
+        pipeline = self.with_evidence(plain, prompts)
+        judged = OpenSelection(
+            **vars(pipeline.selection),
+            score=score,
+            calibration=calibration,
+            limit=limit,
+            new_places=tuple(prompts.new_places),
+        )
+        return replace(pipeline, selection=judged)
 
     def _with_new_words(self, fast: Pipeline, prompts: Prompts, places: tuple[int, ...]) -> NewWordPipeline:
         text, trained = self.network.config.naming_encoder, self.network.resolve(None)
@@ -93,5 +135,5 @@ class Runtime:
             crop_px=text.image_px,
             naming=Naming.of([prompts.names[place] for place in places], trained.names, text),
             places=places,
-            any_trained=any(prompts.classes),
+            any_trained=any(prompts.classes) or isinstance(fast.selection, OpenSelection),
         )

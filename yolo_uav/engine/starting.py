@@ -9,13 +9,15 @@ from torch import Tensor
 from ultralytics.utils import LOGGER
 
 from yolo_uav.catalogue import find_model
+from yolo_uav.data.anchors import fit_anchors
 from yolo_uav.data.merging import Datasets
-from yolo_uav.data.scaling import Scaling
+from yolo_uav.data.scaling import Scaling, box_sizes
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.transfer import read_donor, shaped_for, take_weights
 from yolo_uav.errors import ArgumentError
+from yolo_uav.nn.config import FrcnnConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.families import build_network
 from yolo_uav.records import Sample
@@ -76,6 +78,11 @@ def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkp
     # The text is embedded by the network whose weights are taken, since YOLOE's encoder has weights of its own.
     speaker = donor if donor and donor.network.config.text_encoder == config.text_encoder else model
     vocabulary = _vocabulary(speaker.network, data, config.class_extension)
+    stride, least_px = model.network.stride, model.network.least_crop_px
+    scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train, stride, least_px)
+    if isinstance(config, FrcnnConfig) and isinstance(config.anchors, str):
+        config = replace(config, anchors=fit_anchors(box_sizes(data.train, scaling), config.anchors))
+        LOGGER.info(f"Anchors: {config.anchors}")
     network = build_network(shaped_for(config, donor.network.config) if donor else config, vocabulary)
     if donor or isinstance(args.pretrained, str):
         take_weights(network, weights, origin)
@@ -85,7 +92,6 @@ def first_checkpoint(model: Checkpoint, data: TrainingData, args: Any) -> Checkp
     if seen := [name for name in data.holdout if name_key(name) in seen_keys or (donor and donor.has_seen(name))]:
         LOGGER.warning(f"The starting weights were trained on {', '.join(seen)}, so val will not call those unseen.")
 
-    scaling = Scaling(long_side_px=args.imgsz) if args.imgsz else Scaling.for_objects(data.train, network.stride)
     if args.gsd:
         scaling = replace(scaling, working_gsd_m=args.gsd / scaling.factor_for(data.train[0].size_wh))
     words = [*seen_words, *(word for name in data.learnt for word in (name, *data.spec.synonyms[name]))]

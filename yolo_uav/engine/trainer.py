@@ -33,6 +33,7 @@ from yolo_uav.engine.schedule import Schedule
 from yolo_uav.engine.starting import TrainingData, first_checkpoint
 from yolo_uav.engine.validator import UAVValidator
 from yolo_uav.errors import ArgumentError, BadFileError
+from yolo_uav.inference.novelty import DEFAULT_SCORE, limit_of
 from yolo_uav.inference.pipeline import MIN_TILE_PX
 from yolo_uav.nn.targets import Targets
 from yolo_uav.records import PROPOSER_EVERY
@@ -127,7 +128,7 @@ class UAVTrainer(BaseTrainer):
         self.schedule = Schedule(len(self.crops) // self.batch_size, args.epochs, budget_s, self.started_at)
         self.plan = ValidationPlan.unlimited(self.dataset)
         val_args = copy(args)
-        val_args.mode, val_args.gsd, val_args.holdout = "val", None, None
+        val_args.mode, val_args.gsd, val_args.holdout, val_args.unknown = "val", None, None, False
         self.validator = UAVValidator(val_args, Hardware.for_args(val_args), self.save_dir, self.callbacks)
         self.stopper, self.stop = EarlyStopping(args.patience), False
         self.validation_s, self.saved_at = 0.0, clock.now()
@@ -170,7 +171,7 @@ class UAVTrainer(BaseTrainer):
 
     def _crops(self) -> Crops:
         args, scaling, samples = self.args, self.start.scaling, self.dataset.train
-        crop_px = scaling.crop_px(samples, self.model.stride)
+        crop_px = scaling.crop_px(samples, self.model.stride, self.model.least_crop_px)
         if self.model.fixed_input and not args.imgsz:
             crop_px = round_up(self.model.config.tile_px, self.model.stride)
         if not isinstance(args.tile, bool) and isinstance(args.tile, int):
@@ -195,7 +196,9 @@ class UAVTrainer(BaseTrainer):
         self.model.load_state_dict(buffers, strict=False)
 
         count = self.resumed["validation_images"] if self.resumed else None
-        self.plan = ValidationPlan.within(budget_s, self.dataset, self.validator, self.start, count)
+        self.plan = ValidationPlan.within(
+            budget_s, self.dataset, self.validator, self.start, count, bool(self.args.unknown)
+        )
         self.schedule.reserve_s = 1.2 * self.plan.seconds + min(CLOSING_S, budget_s / 5)
 
     def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -324,11 +327,23 @@ class UAVTrainer(BaseTrainer):
 
     def _close(self) -> None:
         LOGGER.info(f"\nValidating {self.best}")
-        self.result = Checkpoint.load(self.best)
+        self.result = self._calibrated(Checkpoint.load(self.best))
+        if self.args.unknown and limit_of(DEFAULT_SCORE, self.result.calibration):
+            self.validator.args.unknown = self.args.unknown
         self.validator.validate(self.result, self.dataset.spec, self.plan.report)
         if self.args.plots:
             self.plot_metrics()
         LOGGER.info(f"{self.epoch + 1} epochs in {self.schedule.elapsed_s / 3600:.3f} hours. Best weights: {self.best}")
+
+    def _calibrated(self, best: Checkpoint) -> Checkpoint:
+        """On the images that chose it, which hold no held-out object. `last.pt` shares that if it is the same epoch."""
+        calibration = self.validator.calibrate(best, self.plan.each_epoch, {name: name for name in self.dataset.names})
+        if not calibration.limits:
+            LOGGER.warning("Too few validation objects were found to calibrate unknown=True.")
+            return best
+        best = replace(best, calibration=calibration)
+        best.save(self.best, *[self.last] * (self.fitness == self.best_fitness))
+        return best
 
     def _plot_batch(self, batch: Batch, path: Path) -> None:
         rows = torch.cat([batch["boxes_xyxy"], batch["class_ids"][..., None]], dim=-1).numpy()

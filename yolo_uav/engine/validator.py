@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ultralytics.utils.metrics import ConfusionMatrix
 from yolo_uav.data.imagery import read_image
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes, spread
+from yolo_uav.engine.calibration import calibrated, sightings_in
 from yolo_uav.engine.callbacks import Callbacks
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.hardware import Hardware
@@ -22,14 +24,16 @@ from yolo_uav.engine.report import HEADER, UAVMetrics
 from yolo_uav.engine.result_files import distinct_names, write_coco, write_visdrone, write_yolo_text
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, suggest
+from yolo_uav.inference.novelty import Calibration
 from yolo_uav.inference.pipeline import Pipeline, Prepared
 from yolo_uav.metrics.detection import CocoScores, Rows, coco_scores, not_ignored
-from yolo_uav.metrics.protocols import PROTOCOLS
+from yolo_uav.metrics.open_set import open_set_scores, with_unknown
+from yolo_uav.metrics.protocols import PROTOCOLS, voc2007_scores
 from yolo_uav.metrics.zero_shot import zero_shot_scores
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
 
-SHOWN_CONFIDENCE = 0.25
+SHOWN_CONFIDENCE, CALIBRATION_CONF = 0.25, 0.02
 
 
 class UAVValidator:
@@ -50,15 +54,40 @@ class UAVValidator:
         if self.args.single_cls:
             own = {} if self.args.prompts else {name: name for name in checkpoint.network.vocabulary.names}
             samples, prompts = as_single_class(samples), own or prompts
+        base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec, samples)
+        if self.args.unknown:
+            return self._validate_open(runtime, checkpoint, samples, prompts, novel)
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
         # Only the publisher's layout has sequences, and the ignored regions that its protocol needs.
         published = spec.format in PROTOCOLS and samples[0].sequence is not None
         if published and len(prompts) == len(spec.names) and not self.args.single_cls:
             self.metrics.official = PROTOCOLS[spec.format](samples, predictions)
-        base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec)
         if novel:
             alone = self._novel_alone(runtime, checkpoint, samples, predictions, novel, prompts)
             self.metrics.zero_shot = zero_shot_scores(self.metrics.coco, base, novel, alone)
+        return self._report(samples, predictions)
+
+    def _validate_open(
+        self,
+        runtime: Runtime,
+        checkpoint: Checkpoint,
+        samples: Sequence[Sample],
+        prompts: dict[str, str],
+        novel: list[int],
+    ) -> UAVMetrics:
+        """The held-out classes are not prompted, and their objects are the unknown ones."""
+        known = {name: word for name, word in prompts.items() if samples[0].names.index(name) not in novel}
+        if self.args.single_cls or not known:
+            raise ArgumentError("unknown= needs known classes to tell apart. Check single_cls=, classes= and prompts=.")
+        samples = with_unknown(samples, novel)
+        predictions = self.score(runtime, checkpoint, samples, known, announce=True)
+        if novel:
+            self.metrics.open_set = open_set_scores(samples, predictions)
+        return self._report(samples, [rows[:, :6] for rows in predictions])
+
+    def _report(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> UAVMetrics:
+        if self.args.voc07:
+            self.metrics.official |= voc2007_scores(samples, predictions)
         LOGGER.info(self.metrics.table(by_class=self.args.verbose))
         LOGGER.info("Speed: " + ", ".join(f"{ms:.1f}ms {stage}" for stage, ms in self.speed.items()) + " per image")
         self._save(samples, predictions)
@@ -97,7 +126,7 @@ class UAVValidator:
             )
         self._run_callbacks("on_val_start")
         predictions = self.predict(runtime, checkpoint, samples, prompts, HEADER, announce)
-        self.metrics = UAVMetrics(samples, predictions)
+        self.metrics = UAVMetrics(samples, [rows[:, :6] for rows in predictions])
         self.names, self.metrics.speed, self.metrics.save_dir = self.metrics.names, dict(self.speed), self.save_dir
         self._run_callbacks("on_val_end")
         return predictions
@@ -111,38 +140,61 @@ class UAVValidator:
         title: str | None,
         announce: bool = False,
     ) -> list[Rows]:
-        """Each image's rows of (x1, y1, x2, y2, confidence, class), the classes numbered as the samples' are."""
+        """Each image's rows of (x1, y1, x2, y2, confidence, class), the classes numbered as the samples' are.
+
+        With `unknown`, that is the samples' last class, and each row ends in its unknown score.
+        """
         network = runtime.network
         asked = {name: word for name, word in prompts.items() if network.config.text or network.vocabulary.find(word)}
         if not asked:
-            return [np.zeros((0, 6), np.float32)] * len(samples)
-        class_ids = np.array([0 if self.args.single_cls else samples[0].names.index(name) for name in asked])
+            return [np.zeros((0, 6 + bool(self.args.unknown)), np.float32)] * len(samples)
+        class_ids = [0 if self.args.single_cls else samples[0].names.index(name) for name in asked]
+        numbers = np.array([*class_ids, len(samples[0].names) - 1])
         # Where a dataset has both vehicles and cars, its cars are no vehicles, unless the user prompts for them so.
         apart = () if self.args.prompts else (*samples[0].names, *asked.values())
         resolved = network.resolve(list(asked.values()), apart)
-        pipeline = runtime.pipeline(resolved, checkpoint.scaling, self.args)
+        pipeline = runtime.pipeline(resolved, checkpoint.scaling, self.args, calibration=checkpoint.calibration)
         if announce:
             LOGGER.info(f"Validating in {self.hardware}: {pipeline}")
-        predictions, seconds, clock = [], np.zeros(3), time.perf_counter()
+        predictions = []
+        for rows in self._run(pipeline, samples, title):
+            predictions.append(rows.numpy()[:, [*range(6), *[-1] * bool(self.args.unknown)]])
+            predictions[-1][:, 5] = numbers[predictions[-1][:, 5].astype(int)]
+        return predictions
+
+    def calibrate(self, checkpoint: Checkpoint, samples: Sequence[Sample], words: dict[str, str]) -> Calibration:
+        """Measure the objects of `samples`, given the `words` that lead each of their classes to a trained one."""
+        runtime, args = Runtime(checkpoint.network, self.hardware), copy(self.args)
+        args.conf, args.unknown, args.agnostic_nms, args.single_cls = CALIBRATION_CONF, False, False, False
+        prompts = runtime.network.resolve(list(words.values()), list(words.values()))
+        pipeline = runtime.with_evidence(runtime.pipeline(prompts, checkpoint.scaling, args), prompts)
+        samples = keep_classes(samples, list(words), "ignore")
+        found = zip(self._run(pipeline, samples, "Calibrating unknowns", callbacks=False), samples, strict=True)
+        return calibrated([sightings_in(sample, rows) for rows, sample in found], len(runtime.network.names))
+
+    def _run(
+        self, pipeline: Pipeline, samples: Sequence[Sample], title: str | None, callbacks: bool = True
+    ) -> Iterator[torch.Tensor]:
+        """Yield each image's rows, and then set `speed`."""
+        seconds, clock = np.zeros(3), time.perf_counter()
         with TQDM(total=len(samples), desc=title, disable=title is None) as bar:
             for batch in _prepared_ahead(pipeline, samples, self.args.batch):
-                self._run_callbacks("on_val_batch_start")
+                if callbacks:
+                    self._run_callbacks("on_val_batch_start")
                 times = [clock, time.perf_counter()]
                 found = pipeline.infer(batch)
                 times.append(time.perf_counter())
-                for rows in (pipeline.finish(*image).numpy() for image in zip(batch, found, strict=True)):
-                    rows[:, 5] = class_ids[rows[:, 5].astype(int)]
-                    predictions.append(rows)
+                yield from (pipeline.finish(*image) for image in zip(batch, found, strict=True))
                 seconds += np.diff([*times, clock := time.perf_counter()])
-                self._run_callbacks("on_val_batch_end")
+                if callbacks:
+                    self._run_callbacks("on_val_batch_end")
                 bar.update(len(batch))
         self.speed.update(zip(("preprocess", "inference", "postprocess"), seconds * 1000 / len(samples), strict=True))
-        return predictions
 
     def _prompts(self, checkpoint: Checkpoint, spec: DataSpec) -> dict[str, str]:
         """For each class that is to be scored, the words that ask for it."""
         vocabulary = checkpoint.network.vocabulary
-        prompts = {name: next(filter(vocabulary.find, (name, *spec.synonyms[name])), name) for name in spec.names}
+        prompts = {name: name for name in spec.names} | trained_words(checkpoint, spec)
         if self.args.prompts:
             by_key = {name_key(word): name for name in spec.names for word in (name, *spec.synonyms[name])}
             by_class = {found: name for name in spec.names if (found := vocabulary.find(name))}
@@ -158,21 +210,24 @@ class UAVValidator:
             wanted = find_classes(self.args.classes, spec.names, "classes")
             prompts = {name: word for name, word in prompts.items() if name in wanted}
         unknown = [word for word in prompts.values() if not vocabulary.find(word)]
-        if unknown and not checkpoint.network.config.text and not self.args.single_cls:
+        if unknown and not (checkpoint.network.config.text or self.args.single_cls or self.args.unknown):
             LOGGER.warning(f"This closed-set model was not trained on {', '.join(unknown)}, which will score 0.")
         return prompts
 
-    def _base_and_novel(self, checkpoint: Checkpoint, spec: DataSpec) -> tuple[list[int], list[int]]:
+    def _base_and_novel(
+        self, checkpoint: Checkpoint, spec: DataSpec, samples: Sequence[Sample]
+    ) -> tuple[list[int], list[int]]:
         """Of the classes that were scored, those that the model has seen, and the held-out ones that it has not."""
         held = held_out_classes(self.args.holdout, spec) if self.args.holdout else checkpoint.holdout
-        scored = {int(class_id): spec.names[class_id] for class_id in self.metrics.ap_class_index}
+        present = np.unique(np.concatenate([sample.class_ids for sample in samples]))
+        scored = {class_id: spec.names[class_id] for class_id in present.tolist()}
         words = {i: (name, *spec.synonyms[name], *spec.contested.get(name, ())) for i, name in scored.items()}
         base = [class_id for class_id in words if any(map(checkpoint.has_seen, words[class_id]))]
         named = [class_id for class_id in words if set(map(name_key, held)) & set(map(name_key, words[class_id]))]
         if seen := [spec.names[class_id] for class_id in named if class_id in base]:
             LOGGER.warning(f"The model has been trained on {', '.join(seen)}, which therefore count as base classes.")
         if held and not named:
-            LOGGER.warning("No held-out class was among the objects scored, so there is no zero-shot table.")
+            LOGGER.warning("No held-out class was among the objects scored, so there is no table for them.")
         return base, [class_id for class_id in named if class_id not in base]
 
     def _save(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
@@ -213,6 +268,12 @@ class UAVValidator:
     def _run_callbacks(self, event: str) -> None:
         for callback in self.callbacks.get(event, ()):
             callback(self)
+
+
+def trained_words(checkpoint: Checkpoint, spec: DataSpec) -> dict[str, str]:
+    """For each class that the model was trained on, its name or else the synonym that the model knows it by."""
+    find = checkpoint.network.vocabulary.find
+    return {name: word for name in spec.names if (word := next(filter(find, (name, *spec.synonyms[name])), None))}
 
 
 def _prepared_ahead(pipeline: Pipeline, samples: Sequence[Sample], size: int) -> Iterator[list[Prepared]]:

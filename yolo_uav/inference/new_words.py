@@ -96,19 +96,18 @@ class NewWordPipeline(Pipeline):
     def _named(self, image: NDArray[np.uint8]) -> Tensor:
         rows, selection = self.proposals(image), self.selection
         rows = rows[rows[:, 4] > least_objectness(selection.conf)]
-        if not len(rows):
-            return rows
-        crops = embed_boxes(image, rows[:, :4], self.embed, self.crop_px)
         scores = rows.new_zeros(len(rows), max(self.places) + 1)
-        scores[:, self.places] = self.naming(crops, rows[:, 4], rows[:, 5].long())
+        if len(rows):
+            crops = embed_boxes(image, rows[:, :4], self.embed, self.crop_px)
+            scores[:, self.places] = self.naming(crops, rows[:, 4], rows[:, 5].long())
         return selection.of(rows[:, :4], scores)
 
-    def finish(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
+    def _joined(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
         *fast, named = found
-        rows = torch.cat([super().finish(image, fast), named]) if fast else named
+        rows = torch.cat([super()._joined(image, fast), named]) if fast else named
         if self.selection.agnostic_nms:
             rows = rows[nms(rows[:, :4], rows[:, 4], self.selection.iou)]
-        return rows[rows[:, 4].argsort(descending=True, stable=True)[: self.selection.max_det]]
+        return rows[rows[:, 4].argsort(descending=True, stable=True)]
 
     def __str__(self) -> str:
         return f"{super().__str__()}; {len(self.places)} new word{'s' * (len(self.places) > 1)} by the slow path"

@@ -107,12 +107,15 @@ class Pipeline:
 
     def finish(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
         """Rows of (x1, y1, x2, y2, confidence, class) in the image's own pixels, best first."""
+        return self.selection.settled(self._joined(image, found))[: self.selection.max_det]
+
+    def _joined(self, image: Prepared, found: Sequence[Tensor]) -> Tensor:
         large, working_wh = None, image.pixels.shape[1::-1]
         if image.whole is not None:
             *found, large = found
             large = _rescaled(large, image.whole.shape[1::-1], working_wh)
             large = large[(large[:, 2:4] - large[:, :2]).amax(1) > image.large_px]
-        rows = join_tiles(found, image.tiles_xyxy, self.selection.rivals, large)[: self.selection.max_det]
+        rows = join_tiles(found, image.tiles_xyxy, self.selection.rivals, large)
         return _rescaled(rows, working_wh, image.source.shape[1::-1])
 
     def __str__(self) -> str:

@@ -26,16 +26,24 @@ class Selection:
 
     def __call__(self, detections: Detections, size_wh: tuple[int, int]) -> Tensor:
         """Return rows of (x1, y1, x2, y2, confidence, class) inside an image of `size_wh`, best first."""
-        scores = detections.class_scores
-        return self.of(detections.boxes_xyxy.clamp(min=0).minimum(scores.new_tensor(size_wh * 2)), scores)
+        return self.of(self.inside(detections, size_wh), detections.class_scores)
 
-    def of(self, boxes: Tensor, scores: Tensor) -> Tensor:
-        """Each prompt is judged by itself, so one box can answer two of them unless `agnostic_nms` is set."""
+    @staticmethod
+    def inside(detections: Detections, size_wh: tuple[int, int]) -> Tensor:
+        return detections.boxes_xyxy.clamp(min=0).minimum(detections.boxes_xyxy.new_tensor(size_wh * 2))
+
+    def of(self, boxes: Tensor, scores: Tensor, extra: Tensor | None = None) -> Tensor:
+        """Each prompt is judged by itself, so one box can answer two of them unless `agnostic_nms` is set.
+
+        A box's `extra` columns follow its class, and stay with its row through tiling.
+        """
         wanted = (scores > self.conf) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdim=True)
         if self.classes is not None:
             wanted &= torch.isin(torch.arange(scores.shape[1]), torch.tensor(self.classes)).to(scores.device)
         rows, class_ids = wanted.nonzero(as_tuple=True)
-        found = torch.column_stack([boxes[rows], scores[rows, class_ids], class_ids])
+        found = torch.column_stack(
+            [boxes[rows], scores[rows, class_ids], class_ids, *([] if extra is None else [extra[rows]])]
+        )
         if self.narrower:
             found = self._without_parents(found[batched_nms(found[:, :4], found[:, 4], class_ids, self.iou)])
         return found[batched_nms(found[:, :4], found[:, 4], self.rivals(found), self.iou)]
@@ -48,6 +56,10 @@ class Selection:
             same = box_iou(parents[:, :4], children[:, :4]) > self.iou
             kept[is_parent] &= ~(same & (children[:, 4] > parents[:, 4:5].clamp(max=CLEAR_CHILD))).any(1)
         return found[kept]
+
+    def settled(self, rows: Tensor) -> Tensor:
+        """The last word on a whole image's rows."""
+        return rows
 
     def rivals(self, found: Tensor) -> Tensor:
         """A group for each row; only rows of one group can be the same object."""

@@ -57,7 +57,7 @@ def join_tiles(found: Sequence[Tensor], tiles_xyxy: Tensor, rivals: Rivals, larg
 
     kept, cut = [], []
     for tile, rows in enumerate(found):
-        rows = rows + torch.cat([tiles[tile, :2].repeat(2), torch.zeros(2)])
+        rows = rows + torch.cat([tiles[tile, :2].repeat(2), torch.zeros(rows.shape[1] - 4)])
         is_cut = ~_inside(rows[:, :4], interiors[tile])
         seen_better = is_cut & _inside(rows[:, None, :4], interiors[neighbours[tile]]).any(1)
         kept.append(rows[~seen_better])
@@ -101,7 +101,7 @@ def _against_large(
         confidence.scatter_reduce_(0, near[(wins[lost] * scores).argmax(1)], rows[lost, 4], "amax")
         beaten[near] |= same[~is_cut & ~lost].any(0)
         stay.append(~lost)
-    return torch.column_stack([large[:, :4], confidence, large[:, 5]])[~beaten], stay
+    return torch.column_stack([large[:, :4], confidence, large[:, 5:]])[~beaten], stay
 
 
 def _inside(boxes_xyxy: Tensor, regions_xyxy: Tensor) -> Tensor:

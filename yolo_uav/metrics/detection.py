@@ -82,6 +82,16 @@ def all_point_ap(
     return ap
 
 
+def eleven_point_ap(
+    samples: Sequence[Sample], predictions: Sequence[Rows], thresholds: list[float]
+) -> NDArray[np.float64]:
+    """(len(thresholds), C): the mean of the precision envelope at recalls of 0, 0.1 and so on, as in VOC2007."""
+    recalls = [step / 10 for step in range(11)]
+    settings = {"iou_thrs": thresholds, "rec_thrs": recalls, "max_dets": [_no_cap(predictions)]}
+    precision = (_evaluate(samples, predictions, **settings, **ANY_SIZE).eval or {})["precision"][..., 0, 0]
+    return np.asarray(np.where(precision < 0, np.nan, precision).mean(axis=1))
+
+
 def _no_cap(predictions: Sequence[Rows]) -> int:
     return max(RECALL_BOXES + 1, *map(len, predictions))
 

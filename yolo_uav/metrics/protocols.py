@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torchvision.ops import nms
 
 from yolo_uav.data.subsets import as_single_class
-from yolo_uav.metrics.detection import Rows, all_point_ap
+from yolo_uav.metrics.detection import Rows, all_point_ap, eleven_point_ap, mean
 from yolo_uav.records import EVERY_CLASS, Sample
 
 VISDRONE_BOXES = 500
@@ -51,6 +51,12 @@ def uavdt_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> dict
         found.append(rows[~inside.all(axis=2).any(axis=1)] * np.array([1, 1, 1, 1, 1, 0], np.float32))
     truth = as_single_class([_without_regions(sample) for sample in samples])
     return {"UAVDT AP70": float(all_point_ap(truth, found, [UAVDT_IOU])[0, 0])}
+
+
+def voc2007_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> dict[str, float]:
+    """The open-set paper's measure. Like its table 8, the mean counts `unknown` as a class."""
+    at_50, at_70 = eleven_point_ap(samples, predictions, [0.5, 0.7])
+    return {"VOC2007 AP50": mean(at_50), "VOC2007 AP70": mean(at_70)}
 
 
 PROTOCOLS: dict[str, Callable[[Sequence[Sample], Sequence[Rows]], dict[str, float]]] = {

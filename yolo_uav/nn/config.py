@@ -158,6 +158,42 @@ class YoloConfig(RegionConfig):
 
 
 @dataclass(frozen=True)
+class FrcnnConfig(ModelConfig):
+    backbone: str
+    se: bool
+    downsample: bool
+    anchors: Any
+    """`square` or `auto` until training has seen the boxes, and then their `sizes` and `ratios`."""
+    pool_cells: int
+    head_convs: int
+    head_width: int
+    # It has no text.
+    text: bool = field(default=False, kw_only=True)
+    class_extension: bool = field(default=False, kw_only=True)
+    clip: str = field(default="", kw_only=True)
+    templates: tuple[str, ...] = field(default=("{}",), kw_only=True)
+    generic_words: tuple[str, ...] = field(default=(), kw_only=True)
+    prompt_slots: int = field(default=0, kw_only=True)
+
+    @property
+    def anchor_shapes(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        fixed = {"sizes": [32], "ratios": [1]} if isinstance(self.anchors, str) else self.anchors
+        return tuple(fixed["sizes"]), tuple(fixed["ratios"])
+
+    def rules(self) -> Rules:
+        listed = _is_a(self.anchors, dict[str, tuple[float, ...]]) and set(self.anchors) == {"sizes", "ratios"}
+        listed = listed and all(0 < len(values) <= 9 and min(values) > 0 for values in self.anchors.values())
+        return [
+            *super().rules(),
+            (not self.text, "this family has no text"),
+            (self.backbone in ("r4", "r5", "r7", "vgg16"), "`backbone` must be r4, r5, r7 or vgg16"),
+            (listed or self.anchors in ("square", "auto"), "`anchors` must be square, auto, or `sizes` and `ratios`"),
+            (min(self.pool_cells, self.head_width) > 0, "sizes and counts must be positive"),
+            self._weighs("object", "rpn_box", "cls", "box"),
+        ]
+
+
+@dataclass(frozen=True)
 class StockConfig(ModelConfig):
     architecture: dict[str, Any]
     """Ultralytics' model YAML."""
@@ -182,7 +218,12 @@ class StockConfig(ModelConfig):
         return rules
 
 
-FAMILIES: dict[str, type[ModelConfig]] = {"detr": DetrConfig, "yolo": YoloConfig, "stock": StockConfig}
+FAMILIES: dict[str, type[ModelConfig]] = {
+    "detr": DetrConfig,
+    "yolo": YoloConfig,
+    "frcnn": FrcnnConfig,
+    "stock": StockConfig,
+}
 
 
 def _with_bases(path: Path, seen: tuple[Path, ...]) -> dict[str, Any]:

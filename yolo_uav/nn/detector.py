@@ -7,6 +7,7 @@ Shapes: B images, A cells of the feature maps, K regions, C trained classes, G n
 W width.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ CLEAR_SCORE, CLEAR_LOGIT = 0.1, -2.5
 """A candidate over this score is never left out, so that a dense scene is whole. The logit is a little under it."""
 PIXELS_PER_REGION, MIN_REGIONS = 256, 1000
 """Fainter candidates get a region for every so many pixels."""
+LEAST_SCORE = 1e-7
 CLASSES_PER_REGION = 2
 """Of all pairs of a region and a trained class, prompted or not, only this many times the regions may score faintly."""
 
@@ -38,6 +40,8 @@ class Candidates(NamedTuple):
     """(B, K)"""
     embeddings: Tensor | None = None
     """(B, K, W)"""
+    logits: Tensor | None = None
+    """(B, K, C) log odds against the background, where the scores are not their sigmoid."""
 
 
 class Detector(nn.Module, ABC):
@@ -46,6 +50,8 @@ class Detector(nn.Module, ABC):
     trunk: Trunk
     fine_tuning_rate = 1.0
     """The share of its YAML's `lr0` for a run that starts from trained weights."""
+    least_crop_px = 256
+    """A smaller training crop would not hold all that a cell can see."""
     fixed_input = False
     """Whether it works only on inputs of the size that it was trained on, which is then `tile_px`."""
 
@@ -93,6 +99,10 @@ class Detector(nn.Module, ABC):
         """Objects of any kind, as one class. Only a model with a `naming_encoder` is asked."""
         raise NotImplementedError
 
+    def objects_in(self, encoded: Any, pixels: int) -> list[Detections]:
+        """The same from `encode`'s work, or nothing if the model has no proposer."""
+        return []
+
     @abstractmethod
     def losses(self, images: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
         """The weighted loss terms, for targets whose classes index each image's `text` (B, S, E)."""
@@ -115,22 +125,54 @@ class Detector(nn.Module, ABC):
     def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False, conf: float = 0.0) -> list[Detections]:
         """Return each image's candidates. Those that score `conf` or less may be left out."""
         encoded, faint = self.encode(images), conf < CLEAR_SCORE
-        trained, new = self.vocabulary.embeddings.to(images.device), prompts.new_embeddings.to(images.device)
-        parts, regions_for_faint = [], _faint_regions(images.shape[2] * images.shape[3])
-
-        def thinned(scores: Tensor) -> Tensor:
-            return _without_faintest(scores, regions_for_faint) if faint else scores
-
-        if any(prompts.classes):
-            found = self.find_trained(encoded, trained, faint)
-            parts.append(found._replace(scores=_trained_columns(thinned(found.scores), prompts)))
-        if len(new):
-            words = zip(self.find_new(encoded, trained, new, faint), _new_columns(prompts).to(new.device), strict=True)
-            parts += [found._replace(scores=thinned(found.scores) * column) for found, column in words]
+        found = self.find_trained(encoded, self._trained(images), faint) if any(prompts.classes) else None
+        parts = self._prompted(images, encoded, found, prompts, faint)
         boxes, scores, objectness = (torch.cat(x, dim=1) for x in zip(*(part[:3] for part in parts), strict=True))
         kept = [part.embeddings for part in parts if embeddings and part.embeddings is not None]
         regions = torch.cat(kept, dim=1).float() if kept else [None] * len(images)
         return [Detections(*image) for image in zip(boxes, scores, objectness, regions, strict=True)]
+
+    def examine(self, images: Tensor, prompts: Prompts, conf: float) -> list[Detections]:
+        """Like `detect`, with the proposer's objects too, and with the logits and embeddings that tell an unknown.
+
+        A network without embeddings gives its logits for them. What the trained classes' head did not find has neither.
+        """
+        encoded, pixels = self.encode(images), images.shape[2] * images.shape[3]
+        found = self.find_trained(encoded, self._trained(images), faint=True)
+        own, *new = self._prompted(images, encoded, found, prompts, conf < CLEAR_SCORE)
+        logits = found.scores.logit(LEAST_SCORE) if found.logits is None else found.logits
+        regions = logits if found.embeddings is None else found.embeddings.float()
+        objects, examined = self.objects_in(encoded, pixels), []
+        for n in range(len(images)):
+            parts = [(own.boxes_xyxy[n], own.scores[n], own.objectness[n])]
+            parts += [(word.boxes_xyxy[n], word.scores[n], 0 * word.objectness[n]) for word in new]
+            for more in objects[n : n + 1]:
+                unnamed = own.scores.new_zeros(len(more.objectness), len(prompts.names))
+                parts.append((more.boxes_xyxy, unnamed, more.objectness))
+            boxes, scores, objectness = map(torch.cat, zip(*parts, strict=True))
+            rest = 0, 0, 0, len(boxes) - logits.shape[1]
+            odds = F.pad(logits[n], rest, value=math.log(LEAST_SCORE))
+            examined.append(Detections(boxes, scores, objectness, F.pad(regions[n], rest), logits=odds))
+        return examined
+
+    def _trained(self, images: Tensor) -> Tensor:
+        return self.vocabulary.embeddings.to(images.device)
+
+    def _prompted(
+        self, images: Tensor, encoded: Any, found: Candidates | None, prompts: Prompts, faint: bool
+    ) -> list[Candidates]:
+        """What the trained classes `found`, and then what each new word finds, with a column for each prompt."""
+        new, regions_for_faint = prompts.new_embeddings.to(images.device), _faint_regions(images[0, 0].numel())
+
+        def thinned(scores: Tensor) -> Tensor:
+            return _without_faintest(scores, regions_for_faint) if faint else scores
+
+        parts = [found._replace(scores=_trained_columns(thinned(found.scores), prompts))] if found else []
+        if len(new):
+            each = self.find_new(encoded, self._trained(images), new, faint)
+            words = zip(each, _new_columns(prompts).to(new.device), strict=True)
+            parts += [word._replace(scores=thinned(word.scores) * column) for word, column in words]
+        return parts
 
 
 def anchors_of(maps: Sequence[Tensor], strides: Sequence[int], side_strides: int = 4) -> Tensor:
@@ -171,7 +213,7 @@ def _without_faintest(scores: Tensor, regions: int) -> Tensor:
 def _trained_columns(scores: Tensor, prompts: Prompts) -> Tensor:
     """(B, K, C) scores as a column for each prompt, which for a parent is the best of its children."""
     # Class -1 is the column of zeros that is appended.
-    widest = max(map(len, prompts.classes))
+    widest = max(1, *map(len, prompts.classes))
     table = torch.tensor([found + (-1,) * (widest - len(found)) for found in prompts.classes], device=scores.device)
     return F.pad(scores, (0, 1))[..., table].amax(-1)
 

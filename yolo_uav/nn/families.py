@@ -1,8 +1,9 @@
 """From a model's config to its network."""
 
-from yolo_uav.nn.config import DetrConfig, ModelConfig, StockConfig, YoloConfig
+from yolo_uav.nn.config import DetrConfig, FrcnnConfig, ModelConfig, StockConfig, YoloConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.detr import TextDETR
+from yolo_uav.nn.frcnn import FasterRCNN
 from yolo_uav.nn.stock.detr import StockDETR
 from yolo_uav.nn.stock.yolo import StockYOLO
 from yolo_uav.nn.yolo import TextYOLO
@@ -16,6 +17,8 @@ def build_network(config: ModelConfig, vocabulary: Vocabulary) -> Detector:
             return TextDETR(config, vocabulary)
         case YoloConfig():
             return TextYOLO(config, vocabulary)
+        case FrcnnConfig():
+            return FasterRCNN(config, vocabulary)
         case StockConfig():
             return (StockDETR if config.head == "RTDETRDecoder" else StockYOLO)(config, vocabulary)
     raise NotImplementedError(config.family)

@@ -38,6 +38,9 @@ class RegionDetector(Detector):
     def find_objects(self, images: Tensor) -> list[Detections]:
         return self.proposer.detect(self.trunk(images), images.shape[2] * images.shape[3])
 
+    def objects_in(self, encoded: Any, pixels: int) -> list[Detections]:
+        return self.proposer.detect(encoded.trunk_maps, pixels) if self.config.naming_encoder else []
+
     @abstractmethod
     def propose(self, encoded: Any, trained: Tensor, faint: bool) -> tuple[Tensor, Tensor]:
         """Regions (B, K, W) and their boxes as x1, y1, x2, y2, for the trained classes (C, E)."""

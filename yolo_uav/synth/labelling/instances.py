@@ -28,6 +28,7 @@ TALLEST_M = 4.0
 MAX_HALVINGS = 3
 SEEN_THROUGH = 0.2
 """Two pieces are of two objects if this share of the line between them shows what lies behind them."""
+_ALONG = np.linspace(0, 1, 24)[:, None]
 _ANGLES = np.radians(np.arange(0, 180, 2))
 LEVEL = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 DIRECTIONS = block_diag(LEVEL, np.float32(1))
@@ -145,7 +146,7 @@ def _seen_through(
     classes: NDArray[np.uint8], view: View, middles: NDArray[np.float64], first: int, second: int
 ) -> bool:
     """`middles` has each piece's row, column and depth."""
-    rows, columns, metres = np.linspace(middles[first], middles[second], 24).T
+    rows, columns, metres = (middles[first] + _ALONG * (middles[second] - middles[first])).T
     line = rows.round().astype(np.intp) * classes.shape[1] + columns.round().astype(np.intp)
     behind = view.metres(line) > metres.max() - JUMP_M
     return bool((behind & (classes.take(line) == 0)).mean() > SEEN_THROUGH and metres.max() < view.depth.limit_m - 1)
@@ -153,30 +154,35 @@ def _seen_through(
 
 def _joined(extents: Extents, size_m: Floats, parted: Callable[[int, int], bool]) -> NDArray[np.int32]:
     """Number the objects that pieces make, the largest first. Those that touch join first, then the nearest."""
-    low, high = extents.low.copy(), extents.high.copy()
-    owners, alive = np.arange(len(low), dtype=np.int32), list[int]()
+    # With `low` negated, a union is a maximum, and its two halves add up to the spread.
+    reach, groups, count = np.stack([extents.high, -extents.low], 1), np.zeros(len(extents.low), np.int32), 0
+    objects, firsts, sizeless = np.empty_like(reach), [], np.isnan(size_m[0])
 
-    def gaps(index: int, others: list[int]) -> Floats:
-        """To each of `others`, and infinite where the two would be too large together."""
-        apart = np.maximum(low[others] - high[index], low[index] - high[others])
-        spreads = np.maximum(high[others], high[index]) - np.minimum(low[others], low[index])
-        two = apart[:, -1] > STEP_M if np.isnan(size_m[0]) else _excess(spreads, size_m) > SLACK_M
-        return np.where(two, np.inf, apart[:, :-1].max(1))
+    def gaps(others: Floats, own: Floats) -> Floats:
+        return np.asarray(-(others + own[::-1])[..., :-1].min((1, 2)))
 
-    def absorb(owner: int, index: int) -> None:
-        low[owner], high[owner] = np.minimum(low[owner], low[index]), np.maximum(high[owner], high[index])
-        owners[owners == index] = owner
+    def fit(others: Floats, own: Floats) -> NDArray[np.bool_]:
+        if sizeless:
+            return np.asarray((others + own[::-1])[..., -1].min(1) >= -STEP_M)
+        return _excess(np.maximum(others, own).sum(1), size_m) <= SLACK_M
 
-    for index in range(len(low)):
-        if alive and (found := gaps(index, alive)).min() < TOUCH_M:
-            absorb(alive[found.argmin()], index)
+    for index, own in enumerate(reach):
+        apart = gaps(objects[:count], own)
+        touching = np.flatnonzero(apart < TOUCH_M)
+        if len(touching) and len(touching := touching[fit(objects[touching], own)]):
+            groups[index] = nearest = touching[apart[touching].argmin()]
+            np.maximum(objects[nearest], own, out=objects[nearest])
         else:
-            alive.append(index)
-    if not np.isnan(size_m[0]):
-        rows = ((index, gaps(index, alive[:place])) for place, index in enumerate(alive) if place)
-        pairs = [(row[other], alive[other], index) for index, row in rows for other in np.flatnonzero(row < np.inf)]
-        for _, first, second in sorted(pairs):
-            owner, other = int(owners[first]), int(owners[second])
-            if owner != other and gaps(owner, [other])[0] < np.inf and not parted(first, second):
-                absorb(owner, other)
-    return np.unique(owners, return_inverse=True)[1].astype(np.int32)
+            objects[count], groups[index], count = own, count, count + 1
+            firsts.append(index)
+    pairs: list[tuple[float, int, int]] = []
+    for second in range(1, 0 if sizeless else count):
+        fitting = np.flatnonzero(fit(objects[:second], objects[second]))
+        pairs += zip(gaps(objects[fitting], objects[second]), fitting, [second] * len(fitting), strict=True)
+    owners = np.arange(count)
+    for _, first, second in sorted(pairs):
+        owner, other = owners[[first, second]]
+        if owner != other and fit(objects[[owner]], objects[other]) and not parted(firsts[first], firsts[second]):
+            np.maximum(objects[owner], objects[other], out=objects[owner])
+            owners[owners == other] = owner
+    return np.unique(owners, return_inverse=True)[1].astype(np.int32)[groups]
