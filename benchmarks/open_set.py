@@ -21,7 +21,7 @@ def scores(model: YOLOUAV, names: list[str]) -> None:
     with TemporaryDirectory() as work:
         closed = model.val(classes=list(model.names.values()), plots=False, project=work).box.map50
         print(f"without unknowns: known AP50 {closed:.3f}")
-        for name in names or ("energy", "distance", "objectness", "msp"):
+        for name in names or ("margin", "energy", "distance", "objectness", "msp"):
             figures = model.val(unknown=name, plots=False, project=work).open_set.figures
             print(f"{name}: " + ", ".join(f"{key} {value:.3f}" for key, value in figures.items()), flush=True)
 

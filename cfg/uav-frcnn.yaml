@@ -19,6 +19,6 @@ rare_class_sampling: 0.5
 loss_weights: { object: 4, rpn_box: 8, cls: 1, box: 1 }
 
 train:
-  lr0: 0.001
+  lr0: 0.002
   batch: 32
   scale: 0.15

@@ -76,7 +76,7 @@ def _flag(value: Any) -> bool:
 
 
 def _unknown(value: Any) -> bool | str:
-    scores = ("distance", "energy", "objectness", "msp")
+    scores = ("margin", "distance", "energy", "objectness", "msp")
     if not isinstance(value, bool) and str(value).lower() not in scores:
         raise ValueError(f"True, False, or a score: {', '.join(scores)}")
     return value if isinstance(value, bool) else str(value).lower()

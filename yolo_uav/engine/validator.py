@@ -126,7 +126,9 @@ class UAVValidator:
             )
         self._run_callbacks("on_val_start")
         predictions = self.predict(runtime, checkpoint, samples, prompts, HEADER, announce)
-        self.metrics = UAVMetrics(samples, [rows[:, :6] for rows in predictions])
+        known = samples[0].names[: -1 if self.args.unknown else None]
+        named = [rows[rows[:, 5] < len(known), :6] for rows in predictions] if self.args.unknown else predictions
+        self.metrics = UAVMetrics(keep_classes(samples, known, "background"), named)
         self.names, self.metrics.speed, self.metrics.save_dir = self.metrics.names, dict(self.speed), self.save_dir
         self._run_callbacks("on_val_end")
         return predictions
@@ -247,7 +249,7 @@ class UAVValidator:
 
     def _plot(self, samples: Sequence[Sample], predictions: Sequence[Rows]) -> None:
         self.metrics.plot(self.save_dir, self._on_plot)
-        self.confusion_matrix = self.metrics.confusion_matrix = ConfusionMatrix(self.names)
+        self.confusion_matrix = self.metrics.confusion_matrix = ConfusionMatrix(dict(enumerate(samples[0].names)))
         for sample, every_row in zip(samples, predictions, strict=True):
             rows = torch.from_numpy(not_ignored(sample, every_row[every_row[:, 4] > SHOWN_CONFIDENCE]))
             truth = {"bboxes": torch.from_numpy(sample.boxes_xyxy), "cls": torch.from_numpy(sample.class_ids)}

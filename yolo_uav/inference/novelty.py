@@ -72,15 +72,23 @@ class Calibration:
         return (nearest * (self.measured[best.indices] | (best.values < -2))).log1p()
 
 
+def _margin(evidence: Evidence, _: Calibration) -> Tensor:
+    """The log odds against the best class, where its rivals are the other classes and the background."""
+    best = evidence.logits.max(1, keepdim=True)
+    rivals = evidence.logits.scatter(1, best.indices, 0)
+    return ((rivals - best.values) / TEMPERATURE).logsumexp(1)
+
+
 Score = Callable[[Evidence, Calibration], Tensor]
 SCORES: dict[str, Score] = {
+    "margin": _margin,
     "distance": lambda evidence, calibration: calibration.distance(evidence),
     "energy": lambda evidence, _: -evidence.logits.logsumexp(1),
     "objectness": lambda evidence, _: evidence.objectness * (-evidence.logits.amax(1)).sigmoid(),
     "msp": lambda evidence, _: 1 - (evidence.logits / TEMPERATURE).softmax(1).amax(1),
 }
 """Each is higher for a stranger."""
-DEFAULT_SCORE, PAPER_SCORE = "energy", "msp"
+DEFAULT_SCORE, PAPER_SCORE = "margin", "msp"
 PAPER_LIMIT = Limit(0.0, 1 - PAPER_THRESHOLD)
 UNCALIBRATED = Calibration(torch.zeros(0, 0), torch.zeros(0, 0), torch.zeros(0, dtype=torch.bool))
 

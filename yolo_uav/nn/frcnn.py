@@ -24,7 +24,7 @@ from yolo_uav.text.vocabulary import Vocabulary
 
 PIXELS_PER_PROPOSAL, MIN_PROPOSALS = 1700, 24
 """The original's 300 at 960x540."""
-PIXELS_PER_SAMPLE, SAMPLE_LIMITS = 700, (12, 256)
+PIXELS_PER_SAMPLE, SAMPLE_LIMITS = 700, (16, 256)
 """How many regions of a training crop the second stage learns from."""
 HEAD_CHANNELS = 128
 NEAR_IGNORED_IOU = 0.2
