@@ -28,7 +28,7 @@ ROWS = {
     "se": ({"se": True}, 960),
     "dsn": ({"downsample": True}, 960),
 }
-BATCH, CROP_PX, VAL_IMAGES = 8, 96, 12
+BATCH, CROP_PX, VAL_IMAGES = 8, 96, 10
 
 
 def main(renders: Path, work: Path, steps: int, rows: list[str]) -> None:

@@ -8,11 +8,12 @@ common=(data=dior.yaml root="$out/DIOR" device=0 project="$out" plots=False)
 
 python examples/drawn_scenes.py "$out/DIOR"
 printf 'extends: uav-yolo-n.yaml\ntext: false\nalignment: false\nclass_extension: false\n' >"$out/closed-yolo.yaml"
-for model in uav-rtdetr.yaml "$out/closed-yolo.yaml" yolo26n.yaml rtdetr-l.yaml; do
+for model in uav-rtdetr.yaml uav-frcnn.yaml "$out/closed-yolo.yaml" yolo26n.yaml rtdetr-l.yaml; do
   for amp in True fp16 False; do
     name=$(basename "$model" .yaml)-$amp
     python -m yolo_uav train model="$model" pretrained=False time=0.008 amp=$amp name="$name" "${common[@]}"
     python -m yolo_uav val model="$out/$name/weights/best.pt" amp=$amp "${common[@]}"
+    python -m yolo_uav val model="$out/$name/weights/best.pt" amp=$amp unknown=msp "${common[@]}"
   done
 done
 # These train and prompt the text-guided models, on a CLIP that they make.

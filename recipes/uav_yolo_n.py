@@ -16,13 +16,13 @@ import yaml
 from yolo_uav import YOLOUAV
 from yolo_uav.catalogue import BUNDLED
 from yolo_uav.data.merging import Datasets
-from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.files import shipped_folder
 from yolo_uav.records import EVERY_CLASS, Sample
 
 DATASETS = {"visdrone.yaml": "VisDrone", "hit-uav.yaml": "HIT-UAV", "nwpu.yaml": "NWPU_VHR-10"}
 PRIVATE_ARGUMENTS = ("data", "root", "model", "project", "name", "save_dir")
 IGNORED = "ignored region"
+CALIBRATION_IMAGES = 250
 NWPU_COPIES = 3
 """It has ten classes in few images, which a run of less than an epoch would otherwise partly skip."""
 
@@ -69,7 +69,9 @@ def main(data: Path, work: Path, steps: int) -> None:
     model.add_callback("on_pretrain_routine_end", lambda trainer: setattr(trainer.schedule, "steps_per_epoch", steps))
     # The last weights are kept, so no validation image has a say. Zooming far out teaches the longest objects.
     model.train(data=joint, epochs=1, tile=256, scale=[0.45, 1.3], val=False, fraction=[1.0, 8], project=work)
-    trained = Checkpoint.load(model.trainer.last)
+    last = YOLOUAV(model.trainer.last)
+    last.calibrate(data=joint, fraction=[1.0, CALIBRATION_IMAGES], project=work)
+    trained = last.checkpoint
     public = {key: value for key, value in trained.train_args.items() if key not in PRIVATE_ARGUMENTS}
     replace(trained, train_args=public, train_metrics={}).save(shipped_folder("weights") / BUNDLED)
 

@@ -33,7 +33,8 @@ def test_it_is_the_default_and_needs_no_download(offline, image_path, tmp_path):
     model.set_classes(["car", "boat", "human", "motorcycle", "vehicle", "plane"])
     assert len(model.predict(image_path, conf=0.001)[0])
     assert not len(YOLOUAV().predict(np.full((512, 640, 3), 90, np.uint8))[0])
-    assert main(["predict", f"source={image_path}", "visualize", f"project={tmp_path}"]) == 0
+    assert not len(YOLOUAV().predict(np.full((512, 640, 3), 90, np.uint8), unknown=True)[0])
+    assert main(["predict", f"source={image_path}", "visualize", "unknown", f"project={tmp_path}"]) == 0
     assert {path.name for path in (tmp_path / "predict").iterdir()} == {"00097.jpg", "00097_cam.jpg"}
 
 

@@ -203,6 +203,8 @@ def test_a_held_out_class_is_unknown_until_a_prompt_names_it(without_tanks, scen
     (before,) = without_tanks.predict(image, prompts=prompts, unknown=True, tile=tile)
     assert share_found(before[before.boxes.cls == 3], truth["storage tank"]) > 0.7
     assert share_found(before[before.boxes.cls == 0], truth["ship"]) > 0.7
-    (after,) = without_tanks.predict(image, prompts=[*prompts, "storage tank"], unknown=True, tile=tile)
+    named = {"prompts": [*prompts, "storage tank"], "unknown": True, "tile": tile, "agnostic_nms": bool(tile)}
+    (after,), (rest,) = (without_tanks.predict(image, classes=classes, **named) for classes in (None, "unknown"))
+    assert len(rest) == (after.boxes.cls == 4).sum()
     assert share_found(after[after.boxes.cls == 3], truth["storage tank"]) > 0.7
     assert share_found(after[after.boxes.cls == 4], truth["storage tank"]) < 0.3

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 MAY_CHANGE_ON_RESUME = {
     *("amp", "batch", "cache", "data", "device", "epochs", "patience", "plots", "root", "save_period", "time"),
-    *("val", "verbose", "workers"),
+    *("unknown", "val", "verbose", "voc07", "workers"),
 }
 _FOLDER_KEYS = ("project", "name", "exist_ok")
 
@@ -136,14 +136,19 @@ class YOLOUAV(Model):
 
         The model keeps them, and is written with them to a new file in a run folder, which is returned.
         """
+        from yolo_uav.data.subsets import SINGLE_CLASS, as_single_class
         from yolo_uav.engine.validator import UAVValidator, trained_words
 
         args, datasets = self._labelled("calibrate", {"device": self.overrides.get("device"), **_given(kwargs)})
-        if not (words := trained_words(self.checkpoint, datasets.spec)):
+        words = {SINGLE_CLASS: SINGLE_CLASS} if args.single_cls else trained_words(self.checkpoint, datasets.spec)
+        if not words:
             raise ArgumentError(f"{args.data} has none of this model's classes. Give data= that has some of them.")
         folder = get_save_dir(args, args.name or "calibrate")
         validator = UAVValidator(args, Hardware.for_args(args), folder, self.callbacks)
-        calibration = validator.calibrate(self.checkpoint, datasets.read(args.split, args.fraction), words)
+        samples = datasets.read(args.split, args.fraction)
+        calibration = validator.calibrate(
+            self.checkpoint, as_single_class(samples) if args.single_cls else samples, words
+        )
         if not calibration.limits:
             raise ArgumentError(f"The model finds too few objects in {args.data}. Fine-tune it, or give more images.")
         self.checkpoint = replace(self.checkpoint, calibration=calibration)
@@ -155,7 +160,7 @@ class YOLOUAV(Model):
         """The arguments of a pass over labelled images, and their datasets: by default those of training."""
         from yolo_uav.data.merging import Datasets, portable_data, roots_exist
 
-        given, trained = options.check("val", kwargs), self.checkpoint.train_args
+        given, trained = options.check(mode, kwargs), self.checkpoint.train_args
         inherited = ["single_cls"] if "data" in given else ["single_cls", "data", "classes"]
         if not given.get("data", trained.get("data")):
             raise ArgumentError(f"{mode} needs data=, such as data=nwpu.yaml.")

@@ -79,7 +79,7 @@ def _unknown(value: Any) -> bool | str:
     scores = ("margin", "distance", "energy", "objectness", "msp")
     if not isinstance(value, bool) and str(value).lower() not in scores:
         raise ValueError(f"True, False, or a score: {', '.join(scores)}")
-    return value if isinstance(value, bool) else str(value).lower()
+    return scores[0] if value is True else value and str(value).lower()
 
 
 def _stages(value: Any) -> int | list[int]:
@@ -87,10 +87,10 @@ def _stages(value: Any) -> int | list[int]:
     return [int(parse(stage)) for stage in value] if isinstance(value, list | tuple) else int(parse(value))
 
 
-EVERY_MODE = ("train", "val", "predict")
+EVERY_MODE = ("train", "val", "predict", "calibrate")
 OPTIONS = {
     "root": Option(
-        ("train", "val", "check", "synonyms", "annotate", "caption"),
+        ("train", "val", "calibrate", "check", "synonyms", "annotate", "caption"),
         "where the dataset is, overriding the YAML's `path`",
         _paths,
     ),
@@ -106,7 +106,9 @@ OPTIONS = {
         _one_of("drop", "ignore"),
         "drop",
     ),
-    "unknown": Option(EVERY_MODE, "add the class `unknown` for objects outside the vocabulary", _unknown, False),
+    "unknown": Option(
+        ("train", "val", "predict"), "add the class `unknown` for objects outside the vocabulary", _unknown, False
+    ),
     "voc07": Option(("train", "val"), "also give VOC2007's 11-point AP at IoU 0.5 and 0.7", _flag, False),
     "tile": Option(EVERY_MODE, "`auto` (unless imgsz is set), a size in source pixels, or False", _tile),
     "overlap": Option(EVERY_MODE, "the share by which tiles overlap", _number(0, 0.75, "a share from 0 to 0.75"), 0.2),
@@ -129,6 +131,10 @@ OPTIONS = {
     "blender": Option(("synth",), "the Blender program, or a Python that has bpy", str),
 }
 ONLY_OF_ULTRALYTICS = {
+    "calibrate": (
+        *("data", "split", "fraction", "imgsz", "iou", "batch", "device", "amp", "quantize"),
+        *("project", "name", "exist_ok"),
+    ),
     "synth": ("imgsz", "seed"),
     "annotate": ("data", "exist_ok"),
     "caption": ("data", "split", "seed", "exist_ok"),

@@ -18,7 +18,7 @@ from yolo_uav.records import Sample
 AP_BUDGET = 0.01
 MIN_OBJECTS, FOLDS = 10, 5
 DEFAULT_CONF, STRAYS_PER_IMAGE = 0.25, 0.5
-"""At that confidence, the validation images give no more unknowns than this where nothing is labelled."""
+"""Where nothing is labelled, no more unknowns than this may reach that confidence by their objectness alone."""
 MOST_STRAYS = 20
 
 

@@ -78,7 +78,7 @@ class UAVPredictor(BasePredictor):
         self.faint_pipeline = pipeline(faint, wanted or None) if args.visualize else None
         self.shown = {place: self.names[place] for place in wanted or self.names}
         self.unreadable: list[str] = []
-        self.submission = Submission(names) if args.save_visdrone else None
+        self.submission = Submission(prompts.names) if args.save_visdrone else None
         if args.show and re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
             LOGGER.warning(HEADLESS)
 

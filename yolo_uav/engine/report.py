@@ -61,7 +61,7 @@ class UAVMetrics(DetMetrics):
             lines.append(f"mAP50-95 by object size: {', '.join(sizes)}")
         if self.official:
             figures = ", ".join(f"{name} {value:.3f}" for name, value in self.official.items())
-            lines.append(f"The table is COCO-style. By the dataset's own protocol: {figures}")
+            lines.append(f"The table is COCO-style. By other protocols: {figures}")
         if self.open_set:
             lines += ["", self.open_set.table()]
         return "\n".join([*lines, *(["", zero_shot_table(self.zero_shot)] if self.zero_shot else [])])

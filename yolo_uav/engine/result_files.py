@@ -84,7 +84,8 @@ class Submission:
 
     def __init__(self, prompts: Sequence[str]) -> None:
         names = read_yaml(shipped_folder("datasets_yaml") / "visdrone.yaml")["names"]
-        self.class_ids = np.array([names.index(*find_classes([word], names, "save_visdrone")) for word in prompts])
+        asked = [names.index(*find_classes([word], names, "save_visdrone")) for word in prompts]
+        self.class_ids = np.array([*asked, len(names)])  # An unknown is one of VisDrone's "others".
         self.stems: set[str] = set()
 
     def write(self, folder: Path, result: Results) -> None:

@@ -15,7 +15,7 @@ from yolo_uav.engine.hardware import DTYPES, Hardware
 from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.naming import Naming
 from yolo_uav.inference.new_words import KNOWN, NewWordPipeline, Proposals
-from yolo_uav.inference.novelty import DEFAULT_SCORE, UNCALIBRATED, Calibration, limit_of
+from yolo_uav.inference.novelty import UNCALIBRATED, Calibration, limit_of
 from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
 from yolo_uav.inference.unknowns import EvidenceSelection, OpenSelection
@@ -93,8 +93,8 @@ class Runtime:
             ),
             selection=Selection(args.conf, args.iou, args.max_det, agnostic, classes, prompts.narrower),
         )
-        if args.unknown:
-            fast = self._with_unknowns(fast, prompts, args.unknown, calibration)
+        if args.unknown:  # A word that `classes` leaves out must still name its objects, or they would be unknown.
+            fast, classes = self._with_unknowns(fast, prompts, args.unknown, calibration), None
         places = tuple(place for place in prompts.new_places if classes is None or place in classes)
         return self._with_new_words(fast, prompts, places) if places and self.network.config.naming_encoder else fast
 
@@ -105,10 +105,7 @@ class Runtime:
         selection = EvidenceSelection(**vars(plain.selection), prompted=prompted, prompts=len(prompts.names))
         return replace(plain, detect=partial(self.examine, prompts=prompts, conf=selection.conf), selection=selection)
 
-    def _with_unknowns(
-        self, plain: Pipeline, prompts: Prompts, score: str | bool, calibration: Calibration
-    ) -> Pipeline:
-        score = DEFAULT_SCORE if score is True else str(score)
+    def _with_unknowns(self, plain: Pipeline, prompts: Prompts, score: str, calibration: Calibration) -> Pipeline:
         if UNKNOWN in map(name_key, prompts.names):
             raise ArgumentError(f"A class is called '{UNKNOWN}' already. Rename it, or leave unknown= out.")
         if not (limit := limit_of(score, calibration)) or not self.network.names:

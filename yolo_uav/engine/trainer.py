@@ -31,9 +31,9 @@ from yolo_uav.engine.plots import save_label_statistics, save_sheet
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.engine.schedule import Schedule
 from yolo_uav.engine.starting import TrainingData, first_checkpoint
-from yolo_uav.engine.validator import UAVValidator
+from yolo_uav.engine.validator import UAVValidator, check_open_set
 from yolo_uav.errors import ArgumentError, BadFileError
-from yolo_uav.inference.novelty import DEFAULT_SCORE, limit_of
+from yolo_uav.inference.novelty import limit_of
 from yolo_uav.inference.pipeline import MIN_TILE_PX
 from yolo_uav.nn.targets import Targets
 from yolo_uav.records import PROPOSER_EVERY
@@ -58,6 +58,8 @@ class UAVTrainer(BaseTrainer):
         self.hardware = Hardware.for_args(args)
         args.optimizer = optimiser_name(args.optimizer)
         self.dataset = TrainingData.for_args(args)
+        if args.unknown:
+            check_open_set(self.dataset.names, args)
         torch.manual_seed(args.seed)
         self.resumed = model.training if args.resume else None
         self.start = replace(model, training=None) if self.resumed else first_checkpoint(model, self.dataset, args)
@@ -328,7 +330,7 @@ class UAVTrainer(BaseTrainer):
     def _close(self) -> None:
         LOGGER.info(f"\nValidating {self.best}")
         self.result = self._calibrated(Checkpoint.load(self.best))
-        if self.args.unknown and limit_of(DEFAULT_SCORE, self.result.calibration):
+        if self.args.unknown and limit_of(self.args.unknown, self.result.calibration):
             self.validator.args.unknown = self.args.unknown
         self.validator.validate(self.result, self.dataset.spec, self.plan.report)
         if self.args.plots:

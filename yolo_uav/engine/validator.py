@@ -1,7 +1,7 @@
 """`val`: score what `predict` would return, matching prompts to the dataset's classes by name."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from pathlib import Path
@@ -30,7 +30,7 @@ from yolo_uav.metrics.detection import CocoScores, Rows, coco_scores, not_ignore
 from yolo_uav.metrics.open_set import open_set_scores, with_unknown
 from yolo_uav.metrics.protocols import PROTOCOLS, voc2007_scores
 from yolo_uav.metrics.zero_shot import zero_shot_scores
-from yolo_uav.records import Sample
+from yolo_uav.records import UNKNOWN, Sample
 from yolo_uav.text.names import name_key
 
 SHOWN_CONFIDENCE, CALIBRATION_CONF = 0.25, 0.02
@@ -50,18 +50,20 @@ class UAVValidator:
         runtime = Runtime(checkpoint.network, self.hardware)
         prompts = self._prompts(checkpoint, spec)
         # The second call gives the classes that are scored their numbers in the dataset back.
-        samples = keep_classes(keep_classes(samples, list(prompts), "background"), spec.names, "background")
+        scored = keep_classes(samples, list(prompts), "ignore" if self.args.unknown else "background")
+        samples = keep_classes(scored, spec.names, "background")
+        if self.args.unknown:
+            return self._validate_open(runtime, checkpoint, spec, samples, prompts)
         if self.args.single_cls:
             own = {} if self.args.prompts else {name: name for name in checkpoint.network.vocabulary.names}
             samples, prompts = as_single_class(samples), own or prompts
-        base, novel = ([], []) if self.args.single_cls else self._base_and_novel(checkpoint, spec, samples)
-        if self.args.unknown:
-            return self._validate_open(runtime, checkpoint, samples, prompts, novel)
         predictions = self.score(runtime, checkpoint, samples, prompts, announce=True)
         # Only the publisher's layout has sequences, and the ignored regions that its protocol needs.
         published = spec.format in PROTOCOLS and samples[0].sequence is not None
         if published and len(prompts) == len(spec.names) and not self.args.single_cls:
             self.metrics.official = PROTOCOLS[spec.format](samples, predictions)
+        present = [] if self.args.single_cls else self.metrics.ap_class_index.tolist()
+        base, novel = self._base_and_novel(checkpoint, spec, present) if present else ([], [])
         if novel:
             alone = self._novel_alone(runtime, checkpoint, samples, predictions, novel, prompts)
             self.metrics.zero_shot = zero_shot_scores(self.metrics.coco, base, novel, alone)
@@ -71,17 +73,19 @@ class UAVValidator:
         self,
         runtime: Runtime,
         checkpoint: Checkpoint,
+        spec: DataSpec,
         samples: Sequence[Sample],
         prompts: dict[str, str],
-        novel: list[int],
     ) -> UAVMetrics:
         """The held-out classes are not prompted, and their objects are the unknown ones."""
-        known = {name: word for name, word in prompts.items() if samples[0].names.index(name) not in novel}
-        if self.args.single_cls or not known:
-            raise ArgumentError("unknown= needs known classes to tell apart. Check single_cls=, classes= and prompts=.")
+        base, novel = self._base_and_novel(checkpoint, spec, range(len(spec.names)))
+        known = {name: word for name, word in prompts.items() if spec.names.index(name) not in novel}
+        check_open_set(list(known), self.args)
+        if neither := [name for name in known if spec.names.index(name) not in base]:
+            LOGGER.warning(f"The model was not trained on {', '.join(neither)}. To score as unknown, add to holdout=.")
         samples = with_unknown(samples, novel)
         predictions = self.score(runtime, checkpoint, samples, known, announce=True)
-        if novel:
+        if any(len(spec.names) in sample.class_ids for sample in samples):
             self.metrics.open_set = open_set_scores(samples, predictions)
         return self._report(samples, [rows[:, :6] for rows in predictions])
 
@@ -217,12 +221,11 @@ class UAVValidator:
         return prompts
 
     def _base_and_novel(
-        self, checkpoint: Checkpoint, spec: DataSpec, samples: Sequence[Sample]
+        self, checkpoint: Checkpoint, spec: DataSpec, class_ids: Iterable[int]
     ) -> tuple[list[int], list[int]]:
-        """Of the classes that were scored, those that the model has seen, and the held-out ones that it has not."""
+        """Of some classes, those that the model has seen, and the held-out ones that it has not."""
         held = held_out_classes(self.args.holdout, spec) if self.args.holdout else checkpoint.holdout
-        present = np.unique(np.concatenate([sample.class_ids for sample in samples]))
-        scored = {class_id: spec.names[class_id] for class_id in present.tolist()}
+        scored = {class_id: spec.names[class_id] for class_id in class_ids}
         words = {i: (name, *spec.synonyms[name], *spec.contested.get(name, ())) for i, name in scored.items()}
         base = [class_id for class_id in words if any(map(checkpoint.has_seen, words[class_id]))]
         named = [class_id for class_id in words if set(map(name_key, held)) & set(map(name_key, words[class_id]))]
@@ -270,6 +273,13 @@ class UAVValidator:
     def _run_callbacks(self, event: str) -> None:
         for callback in self.callbacks.get(event, ()):
             callback(self)
+
+
+def check_open_set(known: Sequence[str], args: Any) -> None:
+    if args.single_cls or not known or UNKNOWN in map(name_key, known):
+        raise ArgumentError(
+            f"unknown= needs known classes, none called '{UNKNOWN}'. Check `names`, single_cls= and classes=."
+        )
 
 
 def trained_words(checkpoint: Checkpoint, spec: DataSpec) -> dict[str, str]:

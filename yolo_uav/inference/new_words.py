@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torchvision.ops import nms
+from torchvision.ops import batched_nms, nms
 
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.inference.crop_embeddings import Embed, embed_boxes
@@ -106,7 +106,7 @@ class NewWordPipeline(Pipeline):
         *fast, named = found
         rows = torch.cat([super()._joined(image, fast), named]) if fast else named
         if self.selection.agnostic_nms:
-            rows = rows[nms(rows[:, :4], rows[:, 4], self.selection.iou)]
+            rows = rows[batched_nms(rows[:, :4], rows[:, 4], self.selection.rivals(rows), self.selection.iou)]
         return rows[rows[:, 4].argsort(descending=True, stable=True)]
 
     def __str__(self) -> str:

@@ -87,8 +87,8 @@ SCORES: dict[str, Score] = {
     "objectness": lambda evidence, _: evidence.objectness * (-evidence.logits.amax(1)).sigmoid(),
     "msp": lambda evidence, _: 1 - (evidence.logits / TEMPERATURE).softmax(1).amax(1),
 }
-"""Each is higher for a stranger."""
-DEFAULT_SCORE, PAPER_SCORE = "margin", "msp"
+"""Each is higher for a stranger. `options` lists them for users, and makes True the first."""
+PAPER_SCORE = "msp"
 PAPER_LIMIT = Limit(0.0, 1 - PAPER_THRESHOLD)
 UNCALIBRATED = Calibration(torch.zeros(0, 0), torch.zeros(0, 0), torch.zeros(0, dtype=torch.bool))
 

@@ -34,6 +34,10 @@ class EvidenceSelection(Selection):
     """For each trained class, whether some prompt leads to it."""
     prompts: int = field(kw_only=True)
 
+    def rivals(self, found: Tensor) -> Tensor:
+        """Even with `agnostic_nms`, only `settled` decides between an unknown and a name."""
+        return torch.where(found[:, 5] == self.prompts, self.prompts, super().rivals(found))
+
     def __call__(self, detections: Detections, size_wh: tuple[int, int]) -> Tensor:
         assert detections.logits is not None and detections.embeddings is not None
         boxes, scores, logits = self.inside(detections, size_wh), detections.class_scores, detections.logits

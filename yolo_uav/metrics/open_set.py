@@ -27,7 +27,8 @@ class OpenSetScores:
 
     def table(self) -> str:
         lines = [f"{name:>22}{value:11.{0 if name == 'A-OSE' else 3}f}" for name, value in self.figures.items()]
-        return "\n".join([f"{'Open set':>22}", *lines])
+        found = f"The last two rank the {len(self.known)} known and {len(self.unknown)} unknown objects that got a box."
+        return "\n".join([f"{'Open set':>22}", *lines, found])
 
 
 def with_unknown(samples: Sequence[Sample], held_out: Sequence[int]) -> list[Sample]:
@@ -55,7 +56,9 @@ def open_set_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> O
         if len(rows := every_row):
             on = _overlaps(sample, rows) >= 0.5
             objects.append(np.column_stack([sample.class_ids == last, rows[on.argmax(1), 6]])[on.any(1)])
-        verdicts.append(_verdicts(sample, not_ignored(sample, rows[rows[:, 5] != last, :6])))
+        verdicts.append(
+            _verdicts(sample, not_ignored(sample, rows[(rows[:, 5] != last) & (rows[:, 4] > OSE_CONFIDENCE), :6]))
+        )
     is_unknown, scores = np.concatenate([np.zeros((0, 2)), *objects]).T
     known, unknown = (scores[is_unknown == side].astype(np.float32) for side in (0, 1))
     boxes = np.concatenate(verdicts)
@@ -63,7 +66,7 @@ def open_set_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> O
         "known AP50": mean(coco.ap[0, :last]),
         "unknown AP50": float(coco.ap[0, last]),
         "unknown recall": float(coco.recall50[last]),
-        "A-OSE": float(boxes[boxes[:, 0] > OSE_CONFIDENCE, 3].sum()),
+        "A-OSE": float(boxes[:, 3].sum()),
         "wilderness impact": _wilderness_impact(boxes, np.concatenate([s.class_ids for s in samples]), last),
         "AUROC": auroc(known, unknown),
         "FPR95": fpr95(known, unknown),

@@ -24,6 +24,8 @@ from yolo_uav.text.vocabulary import Vocabulary
 
 PIXELS_PER_PROPOSAL, MIN_PROPOSALS = 1700, 24
 """The original's 300 at 960x540."""
+MOST_PROPOSALS = 8
+"""Times as many, in a dense image."""
 PIXELS_PER_SAMPLE, SAMPLE_LIMITS = 700, (16, 256)
 """How many regions of a training crop the second stage learns from."""
 HEAD_CHANNELS = 128
@@ -53,6 +55,14 @@ class _Proposer(RegionProposalNetwork):
 
     def post_nms_top_n(self) -> int:
         return self.count
+
+    def filter_proposals(self, proposals: Tensor, objectness: Tensor, image_shapes: Any, per_level: Any) -> Any:
+        """A dense image gets a proposal for each anchor that is sure of an object, whatever else is in its batch."""
+        least, found = self.count, []
+        for boxes, logits, shape in zip(proposals, objectness.view(len(proposals), -1), image_shapes, strict=True):
+            self.count = least if self.training else min(max(least, int((logits > 0).sum())), MOST_PROPOSALS * least)
+            found.append(super().filter_proposals(boxes[None], logits, [shape], per_level))
+        return [boxes[0] for boxes, _ in found], [scores[0] for _, scores in found]
 
     def assign_targets_to_anchors(self, anchors: list[Tensor], targets: list[dict[str, Tensor]]) -> Any:
         labels, boxes = super().assign_targets_to_anchors(anchors, targets)
