@@ -97,7 +97,8 @@ def test_a_run_keeps_to_its_time_and_ends_at_a_low_rate(tiny_yaml, quick, monkey
         return timed
 
     monkeypatch.setattr(TextDETR, "forward", taking(lambda *_: 10, TextDETR.forward))
-    monkeypatch.setattr(TextDETR, "detect", taking(lambda _, images, *__: 7.5 * len(images), TextDETR.detect))
+    for name in ("detect", "examine"):
+        monkeypatch.setattr(TextDETR, name, taking(lambda _, images, *__: 7.5 * len(images), getattr(TextDETR, name)))
     model = YOLOUAV(tiny_yaml())
     model.add_callback("on_train_batch_end", lambda trainer: rates.append(trainer.optimizer.param_groups[0]["lr"]))
     model.train(**quick, time=0.2)

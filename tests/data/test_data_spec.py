@@ -12,7 +12,12 @@ def spec_of(folder, text):
     return load_spec(write(folder / "mine.yaml", f"train: images\n{text}"))
 
 
-@pytest.mark.parametrize("name", shipped_files("datasets_yaml"))
+def test_bit_vehicle_takes_its_classes_from_its_labels_and_so_needs_them(tmp_path):
+    with one_line_error(r"train\.txt does not exist.* should hold JPEGImages", MissingFileError):
+        load_spec("bit-vehicle.yaml", root=tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted(set(shipped_files("datasets_yaml")) - {"bit-vehicle.yaml"}))
 def test_a_shipped_dataset_loads_without_its_data_and_says_how_to_get_it(name, tmp_path):
     spec = load_spec(name, root=tmp_path / "absent")
     assert all(3 <= len(spec.synonyms[name]) <= 5 for name in spec.names)

@@ -25,7 +25,8 @@ def test_no_word_is_offered_that_two_classes_could_claim(tmp_path):
 
 
 def test_a_file_started_for_all_shipped_classes_is_valid(tmp_path):
-    names = sorted({name for data in shipped_files("datasets_yaml") for name in load_spec(data).names})
+    named = set(shipped_files("datasets_yaml")) - {"bit-vehicle.yaml"}
+    names = sorted({name for data in named for name in load_spec(data).names})
     start_synonyms_file(names, tmp_path / "all.yaml")
     words = read_synonyms(tmp_path / "all.yaml")
     assert bind_synonyms(words, names, "all.yaml") == words

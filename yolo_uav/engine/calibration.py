@@ -17,6 +17,8 @@ from yolo_uav.records import Sample
 
 AP_BUDGET = 0.01
 MIN_OBJECTS, FOLDS = 10, 5
+FEW_OBJECTS = 30
+"""So few show little of how far a known object can stray, and their threshold is put twice as far out."""
 DEFAULT_CONF, STRAYS_PER_IMAGE = 0.25, 0.5
 """Where nothing is labelled, no more unknowns than this may reach that confidence by their objectness alone."""
 MOST_STRAYS = 20
@@ -70,7 +72,8 @@ def calibrated(images: Sequence[Sightings], classes: int) -> Calibration:
             values = torch.stack([score(evidence, fit) for fit in fits]).gather(0, folds[None])[0]
             ranked, order = values.sort(descending=True)
             place = min(int((worth[order].cumsum(0) <= AP_BUDGET).sum()), len(values) // 4)
-            limit = Limit(float(values.median()), float(ranked[place]) + 1e-4)
+            typical, edge = float(values.median()), float(ranked[place]) + 1e-4
+            limit = Limit(typical, edge + (edge - typical) * FEW_OBJECTS / len(values))
             loose = Evidence.unpacked(strays, classes)
             novelty = limit.share(score(loose, whole))
             limits[name] = (*limit[:2], _power(loose.objectness * novelty * (novelty > 0.5), len(images)))
