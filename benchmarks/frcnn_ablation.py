@@ -39,7 +39,7 @@ def main(renders: Path, work: Path, steps: int, rows: list[str]) -> None:
         model, common = YOLOUAV(config), {"imgsz": width_px, "plots": False, "project": work, "name": row}
         model.add_callback("on_pretrain_routine_end", lambda run: setattr(run.schedule, "steps_per_epoch", steps))
         crop = round(CROP_PX * 960 / width_px)
-        model.train(data=renders, epochs=1, batch=BATCH, single_cls=True, tile=crop, fraction=[1.0, 1], **common)
+        model.train(data=renders, epochs=1, batch=BATCH, single_cls=True, tile=crop, fraction=[1.0, 2], **common)
         metrics = model.val(voc07=True, fraction=[1.0, VAL_IMAGES], **common)
         image, seconds = next((renders / "images" / "val").iterdir()), []
         for _ in range(3):

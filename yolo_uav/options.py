@@ -229,7 +229,8 @@ def complete(mode: str, checked: Mapping[str, Any]) -> Any:
     """Fill in every other argument's default, and return Ultralytics' namespace."""
     from ultralytics.utils import DEFAULT_CFG_DICT, IterableSimpleNamespace
 
-    ours = {key: option.default for key, option in OPTIONS.items()}
+    # Training hands its arguments on to validation, so the modes that run a model all get each other's.
+    ours = {key: option.default for key, option in OPTIONS.items() if {mode, *EVERY_MODE} & set(option.modes)}
     values = {**DEFAULT_CFG_DICT, **ours, **_EVERY_MODE_DEFAULTS, **DEFAULTS.get(mode, {}), **checked, "mode": mode}
     # Ultralytics asks for a batch size to be chosen with -1 or a fraction.
     values["batch"] = int(values["batch"]) if values["batch"] >= 1 else DEFAULTS[mode]["batch"]

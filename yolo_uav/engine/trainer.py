@@ -43,7 +43,7 @@ SAVE_EVERY_S = 600
 CLOSING_S = 20
 """Kept back from `time=` for the last saves and the plots."""
 PLOTTED_BATCHES = 3
-SHORT_NAMES = {"wasserstein": "wass", "object": "obj"}
+SHORT_NAMES = {"wasserstein": "wass", "object": "obj", "rpn_box": "rpn"}
 Batch = dict[str, Tensor]
 
 
