@@ -3,11 +3,11 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-# Draws a small dataset in DIOR's layout, trains UAV-OVD on it for two minutes, and prompts it on a validation image.
+# Draws a small dataset in DIOR's layout, trains UAV-OVD on it for three minutes, and prompts it on a validation image.
 demo: .venv/installed
 	rm -rf runs/demo
 	$(BIN)/python examples/drawn_scenes.py runs/demo/DIOR
-	$(BIN)/yolo_uav train model=uav-ovd.yaml data=dior.yaml root=runs/demo/DIOR time=0.035 project="$(CURDIR)/runs/demo"
+	$(BIN)/yolo_uav train model=uav-ovd.yaml data=dior.yaml root=runs/demo/DIOR time=0.05 project="$(CURDIR)/runs/demo"
 	$(BIN)/yolo_uav predict model=runs/demo/train/weights/best.pt source=runs/demo/DIOR/JPEGImages-trainval/00219.jpg \
 		prompts="boat,oil tank,tennis court,car" project="$(CURDIR)/runs/demo"
 
