@@ -10,12 +10,15 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import cv2
 import yaml
 
 from yolo_uav import YOLOUAV
 from yolo_uav.catalogue import BUNDLED
 from yolo_uav.data.merging import Datasets
+from yolo_uav.data.scaling import resize, scaled_size
 from yolo_uav.files import shipped_folder
 from yolo_uav.records import EVERY_CLASS, Sample
 
@@ -23,8 +26,16 @@ DATASETS = {"visdrone.yaml": "VisDrone", "hit-uav.yaml": "HIT-UAV", "nwpu.yaml":
 PRIVATE_ARGUMENTS = ("data", "root", "model", "project", "name", "save_dir")
 IGNORED = "ignored region"
 CALIBRATION_IMAGES = 250
-NWPU_COPIES = 3
-"""It has ten classes in few images, which a run of less than an epoch would otherwise partly skip."""
+TURNED_SHARE = 0.6
+"""NWPU's images come a second time, turned and at this size, at which its longest objects fit in a crop."""
+
+
+def turned(sample: Sample, folder: Path) -> Sample:
+    size_wh = scaled_size(sample.size_wh, TURNED_SHARE)
+    path = folder / f"{sample.path.stem}.png"
+    cv2.imwrite(str(path), cv2.transpose(resize(cv2.imread(str(sample.path)), size_wh, cv2.INTER_AREA)))
+    boxes = sample.boxes_xyxy[:, [1, 0, 3, 2]] * TURNED_SHARE
+    return replace(sample, images={"rgb": path}, size_wh=size_wh[::-1], boxes_xyxy=boxes)
 
 
 def annotations(image: int, sample: Sample) -> Iterator[dict[str, object]]:
@@ -45,7 +56,12 @@ def write_joint_dataset(data: Path, work: Path) -> Path:
     for split in ("train", "val"):
         samples = datasets.read(split)
         if split == "train":
-            samples += [s for s in samples if s.path.is_relative_to(data / DATASETS["nwpu.yaml"])] * (NWPU_COPIES - 1)
+            # VisDrone's large frames would otherwise fill three quarters of the crops.
+            thermal, overhead = (
+                [s for s in samples if s.path.is_relative_to(data / DATASETS[name])]
+                for name in ("hit-uav.yaml", "nwpu.yaml")
+            )
+            samples += thermal + [turned(sample, work) for sample in overhead]
         content = {
             "images": [{"id": n, "file_name": os.path.relpath(s.path, data)} for n, s in enumerate(samples)],
             "categories": [{"id": n, "name": name} for n, name in categories.items()],
@@ -65,10 +81,14 @@ def write_joint_dataset(data: Path, work: Path) -> Path:
 def main(data: Path, work: Path, steps: int) -> None:
     work.mkdir(parents=True, exist_ok=True)
     model, joint = YOLOUAV("uav-yolo-n.yaml"), write_joint_dataset(data, work)
-    # An epoch has 7,000 steps or so. Cutting it short, unlike `time=`, gives the same run on any machine.
-    model.add_callback("on_pretrain_routine_end", lambda trainer: setattr(trainer.schedule, "steps_per_epoch", steps))
-    # The last weights are kept, so no validation image has a say. Zooming far out teaches the longest objects.
-    model.train(data=joint, epochs=1, tile=256, scale=[0.45, 1.3], val=False, fraction=[1.0, 8], project=work)
+
+    def plan(trainer: Any) -> None:
+        """Unlike `time=`, a number of steps gives the same run on any machine."""
+        trainer.schedule.epochs = steps / trainer.schedule.steps_per_epoch
+
+    model.add_callback("on_pretrain_routine_end", plan)
+    # The last weights are kept, so no validation image has a say.
+    model.train(data=joint, freeze=2, tile=256, val=False, fraction=[1.0, 8], project=work)
     last = YOLOUAV(model.trainer.last)
     last.calibrate(data=joint, fraction=[1.0, CALIBRATION_IMAGES], project=work)
     trained = last.checkpoint

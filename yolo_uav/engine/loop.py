@@ -273,7 +273,7 @@ class LoopTrainer(BaseTrainer, ABC):
     def _time_a_step(self) -> None:
         self._freeze(self._default_freeze(planned_steps=0) if self.args.freeze is None else self.args.freeze)
         buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
-        batch = self._collate([self.training_set[key] for key in self._keys(0, range(1), mosaic=True)])
+        batch = self._collate([self.training_set[key] for key in self._keys(0, 0, mosaic=True)])
         for _ in range(2):  # The first pass pays for warming up.
             began = clock.now()
             self._forward(batch)[0].backward()
@@ -288,15 +288,16 @@ class LoopTrainer(BaseTrainer, ABC):
             total, terms = self._losses(batch)
         return total, {f"{name}_loss": term.detach() for name, term in terms.items()}
 
-    def _keys(self, epoch: int, steps: range, mosaic: bool) -> list[Any]:
-        firsts = [step * self.batch_size + self.team.rank * self.share for step in steps]
-        return [self._key(epoch, first + place, place, mosaic) for first in firsts for place in range(self.share)]
+    def _keys(self, epoch: int, step: int, mosaic: bool) -> list[Any]:
+        first = step * self.batch_size + self.team.rank * self.share
+        return [self._key(epoch, first + place, place, mosaic) for place in range(self.share)]
 
     def _batches(self) -> Iterator[Batch]:
         """What is left of the current epoch."""
-        steps = range(self.schedule.step % self.schedule.steps_per_epoch, self.schedule.steps_per_epoch)
-        mosaic = bool(self.team.leaders(self.schedule.wants_mosaic(self.args.close_mosaic)))
-        self.keys[:] = self._keys(self.epoch, steps, mosaic)
+        length = self.schedule.steps_per_epoch
+        steps = range(self.schedule.step % length, length)
+        mosaics = int(self.team.leaders(self.schedule.mosaic_steps(self.args.close_mosaic))) - self.epoch * length
+        self.keys[:] = [key for step in steps for key in self._keys(self.epoch, step, mosaic=step < mosaics)]
         return iter(self.train_loader)
 
     def _step(self, batch: Batch, losses: Callable[..., Any]) -> None:

@@ -55,7 +55,8 @@ class Schedule:
         fallen = (1 - math.cos(math.pi * self.progress)) / 2 if cosine else self.progress
         return min((self.step + 1) / max(warmup, 1), 1) * (1 - fallen * (1 - final_share))
 
-    def wants_mosaic(self, close_mosaic: int | None) -> bool:
-        """For the epoch that holds the next step."""
-        closed = round(PLAIN_CROPS_SHARE * self.total_epochs) if close_mosaic is None else close_mosaic
-        return self.step // self.steps_per_epoch < self.total_epochs - closed
+    def mosaic_steps(self, close_mosaic: int | None) -> int:
+        """How many of the run's first steps may have mosaics."""
+        if close_mosaic is None:
+            return round((1 - PLAIN_CROPS_SHARE) * self.total_steps)
+        return (self.total_epochs - close_mosaic) * self.steps_per_epoch

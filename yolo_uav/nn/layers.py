@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from yolo_uav.nn import winograd
+
 
 class ConvNorm(nn.Module):
     """A convolution and its batch norm, which run as one convolution whenever the norm's statistics are fixed."""
@@ -19,8 +21,13 @@ class ConvNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.norm.training:
-            return self.norm(self.conv(x))
-        return F.conv2d(x, *self.folded_weights(), self.conv.stride, self.conv.padding)
+            return self.norm(self._convolved(x, self.conv.weight, None))
+        return self._convolved(x, *self.folded_weights())
+
+    def _convolved(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if winograd.suits(self.conv) and winograd.pays_on(x):
+            return winograd.convolve(x, weight, bias)
+        return F.conv2d(x, weight, bias, self.conv.stride, self.conv.padding)
 
     def folded_weights(self) -> tuple[Tensor, Tensor]:
         mean, variance = self.norm.get_buffer("running_mean"), self.norm.get_buffer("running_var")
