@@ -4,6 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from yolo_uav.catalogue import SAMPLE
 from yolo_uav.errors import YOLOUAVError
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from yolo_uav.tools import annotate, caption, synthesize
 
 __version__ = "0.1.0"
-__all__ = ["YOLOUAV", "YOLOUAVError", "__version__", "annotate", "caption", "check", "synthesize"]
+__all__ = ["SAMPLE", "YOLOUAV", "YOLOUAVError", "__version__", "annotate", "caption", "check", "synthesize"]
 
 # Ultralytics reads these once, as it is imported. Without them it sends analytics and runs pip.
 os.environ.setdefault("YOLO_OFFLINE", "true")

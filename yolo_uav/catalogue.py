@@ -8,6 +8,8 @@ from yolo_uav.errors import MissingFileError
 from yolo_uav.files import find_file
 
 BUNDLED = "uav-yolo-n.pt"
+SAMPLE = Path(__file__).with_name("sample.jpg")
+"""A frame that `synth` rendered, which the bundled weights have not trained on."""
 
 
 def find_model(name: str | Path, what: str = "Model") -> Path:

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from yolo_uav import __version__, options, tools
-from yolo_uav.catalogue import BUNDLED, find_model
+from yolo_uav.catalogue import BUNDLED, SAMPLE, find_model
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
 from yolo_uav.files import read_yaml, shipped_files
 
 MODES = {
     "train": "model=uav-ovd.yaml data=dior.yaml root=/data/DIOR time=1",
     "val": "model=best.pt data=dior.yaml",
-    "predict": 'source=flight/ prompts="car,boat,swimming pool" model=best.pt',
+    "predict": 'source=flight/ prompts="car,boat,swimming pool" model=best.pt    (by itself: a sample frame)',
     "track": "source=DJI_0001.MP4    (predict, with an identity for each object and a count of them)",
     "export": "model=best.pt format=onnx    (or openvino, torchscript, engine)",
+    "benchmark": "model=best.pt source=photo.jpg    (times predict on this machine, by stage and by runtime)",
     "calibrate": "model=yolo26s.pt data=mine.yaml    (readies a model that `train` did not write for unknown=True)",
     "check": "data=mine.yaml    (counts, box sizes, and every faulty label or image)",
     "synonyms": "data=mine.yaml    (starts mine.synonyms.yaml, for you to edit)",
@@ -107,9 +108,9 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
     if mode in TOOLS:
         TOOLS[mode](**arguments)
         return
-    name = arguments.pop("model", None)
-    if name is None and arguments.get("cfg"):
-        name = read_yaml(Path(arguments["cfg"])).get("model")
+    configured = read_yaml(Path(arguments["cfg"])) if arguments.get("cfg") else {}
+    if (name := arguments.pop("model", None)) is None:
+        name = configured.get("model")
     if name is not None:
         find_model(str(name))
     if mode == "synonyms":
@@ -122,6 +123,9 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
         return
     if name is None and mode in ("val", "calibrate", "export"):
         raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt or model={BUNDLED}.")
+    if mode == "predict" and "source" not in arguments | configured:
+        sys.stdout.write("There is no source=, so this runs on the sample frame.\n")
+        arguments["source"] = SAMPLE
     from yolo_uav.model import YOLOUAV
 
     # A run takes on the bundled weights, and with them their data's terms, only if it names them.

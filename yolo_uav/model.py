@@ -12,7 +12,7 @@ from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
 
 from yolo_uav import clock, options
-from yolo_uav.catalogue import BUNDLED, find_model
+from yolo_uav.catalogue import BUNDLED, SAMPLE, find_model
 from yolo_uav.data.sensors import Sensors
 from yolo_uav.engine.checkpoint import Checkpoint, read_weights_file
 from yolo_uav.engine.hardware import Hardware
@@ -25,6 +25,8 @@ from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from yolo_uav.data.merging import Datasets
     from yolo_uav.engine.inspection import Inspection
     from yolo_uav.engine.report import UAVMetrics
@@ -276,6 +278,18 @@ class YOLOUAV(Model):
 
         return text_rows(self.model, options.check("predict", {"prompts": prompts})["prompts"])
 
+    def benchmark(self, source: Any = None, format: str | None = None, **kwargs: Any) -> "DataFrame":
+        """Time `predict` on `source`, or on the sample frame, by stage. Return a row for each runtime.
+
+        `format` leaves only that one beside PyTorch. With `data`, each is scored too, and INT8 is among them.
+        """
+        from yolo_uav.engine.benchmark import DATA_KEYS, Benchmark
+
+        given = self.overrides | _given(kwargs)
+        data = options.check("val", {key: given.pop(key) for key in DATA_KEYS if key in given})
+        hardware = Hardware.for_args(options.complete("predict", options.check("predict", given | {"prompts": None})))
+        return Benchmark(self, hardware, given | {"source": SAMPLE if source is None else source}, data, format).table()
+
     def _needs_weights(self, mode: str) -> None:
         if self.exported:
             raise ArgumentError(
@@ -307,7 +321,7 @@ class YOLOUAV(Model):
     def _unavailable(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ArgumentError("This method of Ultralytics' is not available for yolo_uav's models.")
 
-    benchmark = embed = load = reset_weights = tune = _unavailable
+    embed = load = reset_weights = tune = _unavailable
 
 
 def check(**kwargs: Any) -> "Inspection":

@@ -90,7 +90,7 @@ def _stages(value: Any) -> int | list[int]:
 EVERY_MODE = ("train", "val", "predict", "calibrate")
 OPTIONS = {
     "root": Option(
-        ("train", "val", "calibrate", "check", "synonyms", "annotate", "caption", "export"),
+        ("train", "val", "calibrate", "check", "synonyms", "annotate", "caption", "export", "benchmark"),
         "where the dataset is, overriding the YAML's `path`",
         _paths,
     ),

@@ -18,14 +18,14 @@ from yolo_uav.data.scaling import round_up
 from yolo_uav.engine.callbacks import Callbacks
 from yolo_uav.engine.checkpoint import FORMAT, FORMAT_VERSION, Checkpoint
 from yolo_uav.engine.exports.detector import check_text_input, open_export, refuse_crop_words
-from yolo_uav.engine.exports.formats import ALIASES, FORMATS, ExportFile
+from yolo_uav.engine.exports.formats import FORMATS, ExportFile, format_named
 from yolo_uav.engine.exports.formats.base import explained
 from yolo_uav.engine.exports.int8 import calibration_inputs
 from yolo_uav.engine.exports.layout import MAX_BATCH, Layout, to_json
 from yolo_uav.engine.exports.tracing import trace
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.runtime import Runtime
-from yolo_uav.errors import ArgumentError, suggest
+from yolo_uav.errors import ArgumentError
 from yolo_uav.files import portable_name
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.stock.yolo import StockYOLO
@@ -88,14 +88,11 @@ def export_model(checkpoint: Checkpoint, origin: Path, args: Any, callbacks: Cal
 
 
 def _format(args: Any) -> type[ExportFile]:
-    typed = str(args.format).lower()
-    if not (kind := FORMATS.get(ALIASES.get(typed, typed))):
-        hint = suggest(typed, FORMATS) or f" Use {', '.join(FORMATS)}."
-        raise ArgumentError(f"format={args.format} is not one that yolo_uav exports to.{hint}")
+    kind = format_named(args.format)
     if (args.quantize or 32) not in kind.precisions:
         others = " or ".join(name for name, other in FORMATS.items() if args.quantize in other.precisions)
         remedy = f"Use format={others}" if others else "Use 8, 16 or 32"
-        raise ArgumentError(f"quantize={args.quantize} is not available for format={typed}. {remedy}.")
+        raise ArgumentError(f"quantize={args.quantize} is not available for format={args.format}. {remedy}.")
     if kind is FORMATS["engine"] and (args.dynamic or args.text_input):
         raise ArgumentError("An engine takes only images, of one size. Drop dynamic= and text_input=, or use ONNX.")
     if args.batch > MAX_BATCH:

@@ -5,6 +5,7 @@ from yolo_uav.engine.exports.formats.onnx import OnnxFile
 from yolo_uav.engine.exports.formats.openvino import OpenVinoFolder
 from yolo_uav.engine.exports.formats.tensorrt import EngineFile
 from yolo_uav.engine.exports.formats.torchscript import TorchScriptFile
+from yolo_uav.errors import ArgumentError, suggest
 
 FORMATS: dict[str, type[ExportFile]] = {
     "onnx": OnnxFile,
@@ -13,3 +14,11 @@ FORMATS: dict[str, type[ExportFile]] = {
     "engine": EngineFile,
 }
 ALIASES = {"tensorrt": "engine", "trt": "engine"}
+
+
+def format_named(typed: str) -> type[ExportFile]:
+    name = str(typed).lower()
+    if not (kind := FORMATS.get(ALIASES.get(name, name))):
+        hint = suggest(name, FORMATS) or f" Use {', '.join(FORMATS)}."
+        raise ArgumentError(f"format={typed} is not one that yolo_uav exports to.{hint}")
+    return kind

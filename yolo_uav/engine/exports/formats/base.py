@@ -24,6 +24,8 @@ class ExportFile(ABC):
     runtime: ClassVar[str]
     precisions: ClassVar[tuple[int, ...]] = (32,)
     """The values of `quantize` that it takes."""
+    devices: ClassVar[tuple[str, ...]] = ("cpu", "cuda")
+    """The kinds of device that it runs on."""
     metadata: str | None
     """The JSON that was written with it; None in any other program's file."""
 

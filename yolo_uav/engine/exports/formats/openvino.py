@@ -19,7 +19,7 @@ MAX_METADATA_BYTES = 256 << 20
 
 
 class OpenVinoFolder(ExportFile):
-    suffix, runtime, precisions = "_openvino_model", "OpenVINO", (32, 16, 8)
+    suffix, runtime, precisions, devices = "_openvino_model", "OpenVINO", (32, 16, 8), ("cpu",)
 
     def __init__(self, path: Path) -> None:
         super().__init__(folder := path if path.is_dir() else path.parent)

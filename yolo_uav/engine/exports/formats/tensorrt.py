@@ -21,7 +21,7 @@ class _Backend(TensorRTBackend):
 
 
 class EngineFile(ExportFile):
-    suffix, runtime, precisions = ".engine", "TensorRT", (32, 16)
+    suffix, runtime, precisions, devices = ".engine", "TensorRT", (32, 16), ("cuda",)
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
