@@ -12,7 +12,6 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-import requests
 from ultralytics.utils import LOGGER, SETTINGS, TQDM
 
 from yolo_uav.errors import BadFileError, MissingFileError, one_line
@@ -82,6 +81,8 @@ def _public(url: str) -> str:
 
 
 def _fetch(url: str, target: Path) -> None:
+    import requests
+
     try:
         with requests.get(url, stream=True, timeout=TIMEOUT_S) as response, target.open("wb") as file:
             response.raise_for_status()

@@ -2,9 +2,10 @@
 
 import struct
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
@@ -41,10 +42,9 @@ def upright_size(path: Path) -> tuple[int, int]:
     """
     if tiff := tiff_header(path):
         return _upright(tiff.size_wh, tiff.orientation)
-    Image.init()
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         start = file.read(16)
-        for opener, accepts in Image.OPEN.values():
+        for opener, accepts in _plugins():
             if accepts and len(start) == 16 and accepts(start) is True:
                 file.seek(0)
                 try:
@@ -53,6 +53,13 @@ def upright_size(path: Path) -> tuple[int, int]:
                     continue
                 return _upright(image.size, _orientation(image))
     raise OSError("not an image that Pillow knows")
+
+
+def _plugins() -> Iterator[tuple[Any, Any]]:
+    """The usual formats first, since importing all of Pillow's delays the first image."""
+    for load in (Image.preinit, Image.init):
+        load()
+        yield from list(Image.OPEN.values())
 
 
 def _upright(size_wh: tuple[int, int], orientation: int | None) -> tuple[int, int]:

@@ -1,15 +1,19 @@
 """Taking part of a dataset: some classes, or some images."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
-from yolo_uav.data.spec import DataSpec
 from yolo_uav.errors import ArgumentError, suggest
 from yolo_uav.records import EVERY_CLASS, Sample
 from yolo_uav.text.names import name_key
+
+if TYPE_CHECKING:
+    from yolo_uav.data.spec import DataSpec
 
 Others = Literal["drop", "ignore", "background"]
 Item = TypeVar("Item")

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from torchvision.ops import box_iou
 
 from yolo_uav.metrics.detection import Rows, coco_scores, mean, not_ignored
+from yolo_uav.nn.boxes import iou
 from yolo_uav.records import EVERY_CLASS, UNKNOWN, Sample
 
 OSE_CONFIDENCE = 0.05
@@ -52,8 +52,8 @@ def open_set_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> O
     last = len(samples[0].names) - 1
     coco = coco_scores(samples, [rows[:, :6] for rows in predictions])
     objects, verdicts = [], []
-    for sample, every_row in zip(samples, predictions, strict=True):
-        if len(rows := every_row):
+    for sample, rows in zip(samples, predictions, strict=True):
+        if len(rows):
             on = _overlaps(sample, rows) >= 0.5
             objects.append(np.column_stack([sample.class_ids == last, rows[on.argmax(1), 6]])[on.any(1)])
         verdicts.append(
@@ -91,7 +91,7 @@ def fpr95(known: NDArray[np.float32], unknown: NDArray[np.float32]) -> float:
 
 def _overlaps(sample: Sample, rows: Rows) -> NDArray[np.float32]:
     """(objects, rows)"""
-    return np.asarray(box_iou(torch.from_numpy(sample.boxes_xyxy), torch.from_numpy(rows[:, :4])))
+    return np.asarray(iou(torch.from_numpy(sample.boxes_xyxy[:, None]), torch.from_numpy(rows[:, :4])))
 
 
 def _verdicts(sample: Sample, rows: Rows) -> NDArray[np.float64]:

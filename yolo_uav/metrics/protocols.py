@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torchvision.ops import nms
 
 from yolo_uav.data.subsets import as_single_class
 from yolo_uav.metrics.detection import Rows, all_point_ap, eleven_point_ap, mean
@@ -42,6 +41,8 @@ def visdrone_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> d
 
 def uavdt_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> dict[str, float]:
     """All-point AP at IoU 0.7, whatever the class. Only a box strictly inside one ignored region is deleted."""
+    from torchvision.ops import nms
+
     found = []
     for sample, rows in zip(samples, predictions, strict=True):
         # With the classes gone, a box that answers two of them would be its own duplicate.
