@@ -1,85 +1,113 @@
-"""Time whole `predict` calls of UAV-OVD and of stock YOLO-World-L at 800 px with ten prompts, taking turns.
+"""Time whole `predict` calls with ten prompts beside Ultralytics' open-vocabulary models, and each side's INT8 export.
 
-Usage: python benchmarks/predict_speed.py [CHECKPOINT [IMAGE ...]]
+Usage: python benchmarks/predict_speed.py CHECKPOINT PHOTO WORK_FOLDER [DATA.yaml ROOT]
 
-Without a checkpoint ours has random weights, as the peer always has. Both run on a GPU if there is one.
+A UAV-OVD checkpoint meets YOLO-World-L, and any other YOLO-World-S and YOLOE-26s. The peers have random weights, which
+take as long as trained ones. With a dataset, OpenVINO's INT8 exports run too.
 """
 
-import statistics
+import shutil
 import sys
-import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import cv2
 import torch
+from turns import Run, race
 
 from yolo_uav import YOLOUAV
-from yolo_uav.engine.checkpoint import Checkpoint
-from yolo_uav.engine.hardware import cores
-from yolo_uav.nn.config import ModelConfig
-from yolo_uav.nn.families import build_network
-from yolo_uav.text.vocabulary import Vocabulary
+from yolo_uav.engine.hardware import Hardware, cores
 
-ROUNDS, WARM_UP = 10, 3
-NAMES = tuple(f"class {number}" for number in range(10))
-Run = Callable[[object], object]
+SIDE_PX, PROMPTS = 800, 10
+PEERS = {
+    "detr": {"YOLO-World-L": "yolov8l-worldv2.yaml"},
+    "yolo": {"YOLO-World-S": "yolov8s-worldv2.yaml", "YOLOE-26s": "yoloe-26s.yaml"},
+}
 
 
-def random_model() -> YOLOUAV:
-    vocabulary = Vocabulary(NAMES, torch.nn.functional.normalize(torch.randn(len(NAMES), 1024)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "random.pt"
-        Checkpoint(build_network(ModelConfig.from_yaml("uav-ovd.yaml"), vocabulary), trained_on=NAMES).save(path)
-        return YOLOUAV(path)
+def ours(model: YOLOUAV, **arguments: Any) -> Run:
+    return lambda source: model.predict(source, verbose=False, **arguments)[0]
 
 
-def ours(model: YOLOUAV, **arguments: object) -> Run:
-    return lambda source: model.predict(source, imgsz=800, verbose=False, **arguments)
+def peer_file(architecture: str, photo: str, work: Path) -> Path:
+    """Its norms take the photo's statistics, or its maps would fade to denormal numbers, which are slow."""
+    from ultralytics import YOLO
+
+    model, names = YOLO(architecture), [f"class {number}" for number in range(PROMPTS)]
+    network, text = model.model, torch.nn.functional.normalize(torch.randn(1, PROMPTS, 512), dim=-1)
+    if "world" in architecture:
+        network.txt_feats, network.names, network.model[-1].nc = text, dict(enumerate(names)), PROMPTS
+    else:
+        network.set_classes(names, text)
+    for norm in network.eval().modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.train().momentum = 1.0
+    with torch.no_grad():
+        network(torch.from_numpy(cv2.resize(cv2.imread(photo), (320, 320))).permute(2, 0, 1)[None] / 255)
+    model.save(path := work / architecture.replace(".yaml", ".pt"))
+    return path
 
 
-def peer(threads: int, low_precision: bool = False) -> Run:
-    from ultralytics import YOLOWorld
+def peer(path: Path, threads: int, hardware: Hardware | None = None) -> Run:
+    """With `hardware`, in our precision and memory layout."""
+    from ultralytics import YOLO
 
-    model = YOLOWorld("yolov8l-worldv2.yaml")
-    network = model.model
-    network.txt_feats, network.names = torch.randn(1, len(NAMES), 512), dict(enumerate(NAMES))
-    network.model[-1].nc = len(NAMES)
-    on_gpu = torch.cuda.is_available()
-    arguments = {"channels_last": True, "quantize": 16 if on_gpu else None} if low_precision else {}
+    model, low = YOLO(path, task="detect"), hardware is not None and hardware.precision != "fp32"
+    arguments = {"channels_last": True, "quantize": 16 if low and not hardware.is_cpu else None} if hardware else {}
 
-    def run(source: object) -> object:
+    def run(source: Any) -> Any:
         torch.set_num_threads(threads)
-        with torch.autocast("cpu", torch.bfloat16, enabled=low_precision and not on_gpu):
-            return model.predict(source, imgsz=800, verbose=False, **arguments)
+        with torch.autocast("cpu", torch.bfloat16, enabled=low and hardware.is_cpu):
+            return model.predict(source, imgsz=SIDE_PX, verbose=False, **arguments)[0]
 
     return run
 
 
-def main(checkpoint: str | None = None, *images: str) -> None:
+def peer_in_int8(path: Path, photo: str) -> Path:
+    from ultralytics import YOLO
+
+    if not (export := path.with_name(f"{path.stem}_int8_openvino_model")).exists():
+        (images := path.parent / "images").mkdir(exist_ok=True)
+        shutil.copy(photo, images)
+        (data := path.parent / "photo.yaml").write_text(f"train: images\nval: images\nnc: {PROMPTS}\n")
+        YOLO(path).export(format="openvino", imgsz=SIDE_PX, quantize=8, data=data)
+    return export
+
+
+def ours_in_int8(model: YOLOUAV, work: Path, data: str, root: str) -> YOLOUAV:
+    name = Path(model.model_name).stem
+    if not (export := work / f"{name}_int8_openvino_model").exists():
+        model.save(work / f"{name}.pt")
+        YOLOUAV(work / f"{name}.pt").export(format="openvino", quantize=8, data=data, root=root)
+    return YOLOUAV(export)
+
+
+def main(checkpoint: str, photo: str, folder: str, *dataset: str) -> None:
     from ultralytics.utils import NUM_THREADS
 
-    load = (lambda: YOLOUAV(checkpoint)) if checkpoint else random_model
-    runs = {
-        "UAV-OVD, defaults": ours(load()),
-        "UAV-OVD, fp32": ours(load(), amp=False),
-        "YOLO-World-L, defaults": peer(NUM_THREADS),
-        "YOLO-World-L, every core, fp32": peer(cores()),
-        "YOLO-World-L, every core, our precision": peer(cores(), low_precision=True),
-    }
-    sources = {"800x800 array": np.random.default_rng(0).integers(0, 256, (800, 800, 3), np.uint8)}
-    for title, source in (sources | {Path(path).name: path for path in images}).items():
-        times: dict[str, list[float]] = {name: [] for name in runs}
-        for _ in range(WARM_UP + ROUNDS):
-            for name, run in runs.items():
-                began = time.perf_counter()
-                run(source)
-                times[name].append(time.perf_counter() - began)
-        medians = {name: statistics.median(seconds[WARM_UP:]) * 1000 for name, seconds in times.items()}
-        print(f"\n{title}: median of {ROUNDS}, and its ratio to ours at defaults")
-        for name, milliseconds in medians.items():
-            print(f"  {name:<42}{milliseconds:7.0f} ms{milliseconds / medians['UAV-OVD, defaults']:7.2f}x")
+    (work := Path(folder)).mkdir(parents=True, exist_ok=True)
+    model = YOLOUAV(checkpoint)
+    family, prompts = model.model.config.family, list(model.names.values())[:PROMPTS]
+    model.predict(photo, verbose=False, imgsz=64)
+    hardware, models = model.predictor.model.hardware, {"ours": model}
+    if dataset:
+        models["ours, OpenVINO INT8"] = ours_in_int8(model, work, *dataset)
+    runs = {name: ours(own, prompts=prompts, imgsz=SIDE_PX) for name, own in models.items()}
+    for name, architecture in PEERS[family].items():
+        path = peer_file(architecture, photo, work)
+        runs[f"{name}, defaults ({NUM_THREADS} thread)"] = peer(path, NUM_THREADS)
+        runs[f"{name}, every core"] = peer(path, cores())
+        runs[f"{name}, every core, {hardware.precision}, channels-last"] = peer(path, cores(), hardware)
+        if dataset:
+            runs[f"{name}, OpenVINO INT8"] = peer(peer_in_int8(path, photo), cores())
+    pixels = cv2.imread(photo)
+    race(f"{SIDE_PX} x {SIDE_PX}", runs, cv2.resize(pixels, (SIDE_PX, SIDE_PX)), rounds=5 if family == "detr" else 9)
+    if family == "yolo":
+        forms = {"": {}, ", tile=False": {"tile": False}}
+        runs = {
+            name + form: ours(own, prompts=prompts, **forms[form]) for name, own in models.items() for form in forms
+        }
+        race("640 x 512", runs, cv2.resize(pixels, (640, 512)), rounds=15)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from yolo_uav.data.scaling import Scaling
-from yolo_uav.inference.pipeline import Pipeline, Tiling
+from yolo_uav.inference.pipeline import Batching, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
 from yolo_uav.inference.tiling import tile_grid
 from yolo_uav.records import Detections
@@ -39,7 +39,9 @@ def detect(objects, size_wh, overlap=0.2, detector=perfect, **scale):
     image = np.zeros((*size_wh[::-1], 3), np.uint8)
     for x1, y1, x2, y2, channel in objects:
         image[y1:y2, x1:x2, channel] = 255
-    pipeline = Pipeline(detector, 32, 10**5, Scaling(**scale), Tiling(True, 128, overlap), Selection(0.25, 0.7, 10**5))
+    pipeline = Pipeline(
+        detector, 32, Batching(10**5), Scaling(**scale), Tiling(True, 128, overlap), Selection(0.25, 0.7, 10**5)
+    )
     prepared = pipeline.prepare(image)
     rows = pipeline.finish(prepared, pipeline.infer([prepared])[0])
     return sorted(rows[:, [0, 1, 2, 3, 5]].round().int().tolist())

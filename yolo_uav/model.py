@@ -16,6 +16,7 @@ from yolo_uav.catalogue import BUNDLED, SAMPLE, find_model
 from yolo_uav.data.sensors import Sensors
 from yolo_uav.engine.checkpoint import Checkpoint, read_weights_file
 from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.lanes import lane_count
 from yolo_uav.engine.predictor import UAVPredictor
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, collected
@@ -146,6 +147,8 @@ class YOLOUAV(Model):
             given.setdefault("conf", TRACK_CONF)
         args, previous = self._complete("predict", given), self.predictor
         args.mode, hardware = mode, Hardware.for_args(args)
+        if "batch" not in given and hardware.is_cpu:
+            args.batch = lane_count()
         if not self.checkpoint.trained_on:
             self._adopt(args.prompts)
         if self.predictor and self.predictor.model.hardware == hardware:

@@ -161,8 +161,6 @@ class UAVPredictor(BasePredictor):
             replace(scaling, factor=factor / windows.shrink, long_side_px=None),
             _changed(args, imgsz=None, gsd=None, tile=tile),
         )
-        if self.model.hardware.is_cpu:  # There a batch of tiles costs memory, and saves no time.
-            pipeline = replace(pipeline, batch_pixels=1)
         title = f"{Path(frame.path).name}, resized by {factor:.3g}"
         search = windows.search(pipeline, partial(TQDM, desc=title, disable=None if args.verbose else True))
         if search.fault:

@@ -13,36 +13,52 @@ from torch import Tensor
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.sensors import PLAIN, Sensors
 from yolo_uav.engine.hardware import DTYPES, Hardware
+from yolo_uav.engine.lanes import side_by_side
 from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.naming import Naming
 from yolo_uav.inference.new_words import KNOWN, NewWordPipeline, Proposals
 from yolo_uav.inference.novelty import UNCALIBRATED, Calibration, limit_of
-from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Pipeline, Tiling
+from yolo_uav.inference.pipeline import AUTO_TILE_SLACK, Batching, Pipeline, Tiling
 from yolo_uav.inference.selection import Selection
 from yolo_uav.inference.unknowns import EvidenceSelection, OpenSelection
 from yolo_uav.nn.clip_images import ImageEncoder
 from yolo_uav.nn.detector import Detector
+from yolo_uav.nn.fused import fuse
 from yolo_uav.records import UNKNOWN, Detections
 from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Prompts
 
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 5 * 800 * 800, 8 * 800 * 800
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 512 * 512, 8 * 800 * 800
+"""On a CPU a batch saves only Python's time, and a larger one falls out of the cache."""
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def for_inference(network: Detector, hardware: Hardware) -> Detector:
+    """A copy with its norms folded away, and its weights already in the precision that they run in."""
+    network = deepcopy(network).float().eval()
+    network.prepare_for_inference(DTYPES[hardware.precision])
+    hardware.place(network.requires_grad_(False))
+    return network
 
 
 class Runtime:
-    """A copy of a network with its norms folded away and its weights already in the precision that they run in."""
+    """Runs a copy of a network, in the form that is fastest on the hardware."""
 
     # What Ultralytics' prediction loop asks of its `AutoBackend`.
     format, end2end, prefetch = "yolo_uav", False, True
 
-    @torch.inference_mode(False)
-    @torch.no_grad()
     def __init__(self, network: Detector, hardware: Hardware) -> None:
         self.hardware, self.stride = hardware, network.stride
-        self.network = deepcopy(network).float().eval()
-        self.network.prepare_for_inference(DTYPES[hardware.precision])
-        self.network.requires_grad_(False)
-        hardware.place(self.network)
+        self.network = for_inference(network, hardware)
+        if hardware.is_cpu and hardware.precision == "fp32" and torch.backends.mkldnn.is_available():
+            fuse(self.network)
+
+    @property
+    def _batching(self) -> Batching:
+        if self.hardware.is_cpu:
+            return Batching(CPU_BATCH_PIXELS, self.network.fixed_batch, side_by_side)
+        return Batching(GPU_BATCH_PIXELS, self.network.fixed_batch)
 
     def warmup(self, im: Any) -> None:
         """Nothing: a pass on blank input would only delay the first result."""
@@ -88,7 +104,7 @@ class Runtime:
         fast = Pipeline(
             detect=partial(self.detect, prompts=prompts, conf=args.conf),
             stride=self.stride,
-            batch_pixels=CPU_BATCH_PIXELS if self.hardware.is_cpu else GPU_BATCH_PIXELS,
+            batching=self._batching,
             scaling=scaling,
             tiling=Tiling(
                 tile, self.network.config.tile_px, args.overlap, 1 if self.network.fixed_input else AUTO_TILE_SLACK

@@ -1,8 +1,10 @@
 """From images to boxes, the same for `predict` and `val`: resize, tile, detect, select, join."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,19 @@ class Tiling:
         return f"in tiles of {self.tile} source px"
 
 
+@dataclass(frozen=True)
+class Batching:
+    pixels: int
+    """A batch holds as many views as have this area together, but at least `least`."""
+    least: int = 1
+    each: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map
+    """Runs the batches of one shape, and keeps their order."""
+
+    def split(self, views: list[int], view_pixels: int) -> list[list[int]]:
+        count = max(self.pixels // view_pixels // self.least, 1) * self.least
+        return [views[start : start + count] for start in range(0, len(views), count)]
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """An image at the working scale."""
@@ -68,7 +83,7 @@ class Pipeline:
     detect: Callable[[Tensor], list[Detections]]
     """Takes (B, height, width, 3) BGR bytes, or the stacks of `sensors`."""
     stride: int
-    batch_pixels: int
+    batching: Batching
     scaling: Scaling
     tiling: Tiling
     selection: Selection
@@ -99,9 +114,9 @@ class Pipeline:
             by_shape[round_up(view.shape[0], self.stride), round_up(view.shape[1], self.stride)].append(index)
         found: dict[int, tuple[Tensor, MaskMaps | None]] = {}
         for shape, indices in by_shape.items():
-            count = max(self.batch_pixels // (shape[0] * shape[1]), 1)
-            for batch in (indices[start : start + count] for start in range(0, len(indices), count)):
-                found.update(zip(batch, self._boxes_in([views[index] for index in batch], shape), strict=True))
+            batches = [[views[index] for index in batch] for batch in self.batching.split(indices, shape[0] * shape[1])]
+            done = self.batching.each(partial(self._boxes_in, shape=shape), batches)
+            found.update(zip(indices, chain.from_iterable(done), strict=True))
         in_order = (found[index] for index in range(len(views)))
         by_image = [[next(in_order) for _ in image.views] for image in images]
         for image, own in zip(images, by_image, strict=True):

@@ -54,6 +54,8 @@ class Detector(nn.Module, ABC):
     """A smaller training crop would not hold all that a cell can see."""
     fixed_input = False
     """Whether it works only on inputs of the size that it was trained on, which is then `tile_px`."""
+    fixed_batch = 1
+    """It takes images in multiples of this, and fills up any other number."""
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()

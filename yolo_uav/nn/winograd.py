@@ -16,7 +16,7 @@ from torch import Tensor, nn
 STEP, PATCH = 4, 6
 POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 """Where the polynomials are evaluated, besides infinity. These round less than the usual 0, 1, -1, 2 and -2."""
-MIN_CHANNELS, MIN_PATCHES = 64, 48
+MIN_CHANNELS, MIN_PATCHES = 64, 32
 """With fewer, the changes of basis cost more than they save."""
 BAND_PATCHES = 320
 """So many are worked on at a time, which keeps them in the cache."""
@@ -47,40 +47,29 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _Convolution.apply(x, weight, bias)
 
 
-class FixedConv(nn.Module):
-    """A convolution for inference alone, which changes its kernels' basis once."""
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv, self.kernels = conv, _kernels(conv.weight.detach())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return _convolved(x, self.kernels, self.conv.bias) if pays_on(x) else self.conv(x)
-
-
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(weight)
         ctx.patches = [] if ctx.needs_input_grad[1] else None
-        return _convolved(x, _kernels(weight), bias, ctx.patches)
+        return convolved(x, kernels_of(weight), bias, ctx.patches)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (weight,), (wants_x, wants_weight, wants_bias) = ctx.saved_tensors, ctx.needs_input_grad
         return (
-            _convolved(gradient, _kernels(weight.flip(2, 3).transpose(0, 1)), None) if wants_x else None,
+            convolved(gradient, kernels_of(weight.flip(2, 3).transpose(0, 1)), None) if wants_x else None,
             _weight_gradient(ctx.patches, gradient) if wants_weight else None,
             gradient.sum((0, 2, 3)) if wants_bias else None,
         )
 
 
-def _kernels(weight: Tensor) -> Tensor:
+def kernels_of(weight: Tensor) -> Tensor:
     """(O, I, 3, 3) as (36, I, O)."""
     return (_KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(-1, *weight.shape[1::-1])
 
 
-def _convolved(x: Tensor, kernels: Tensor, bias: Tensor | None, kept: list[Tensor] | None = None) -> Tensor:
+def convolved(x: Tensor, kernels: Tensor, bias: Tensor | None, kept: list[Tensor] | None = None) -> Tensor:
     """Each band's patches (36, P, I) are added to `kept`."""
     (count, _, height, width), patches = x.shape, _patches(x, border=1)
     rows, columns = patches.shape[3:5]

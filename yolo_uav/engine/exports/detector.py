@@ -40,6 +40,7 @@ class ExportedDetector(Detector):
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary, layout: Layout, file: ExportFile) -> None:
         super().__init__(config, vocabulary)
         self.layout, self.file, self.fixed_input = layout, file, layout.side_px is not None
+        self.fixed_batch = layout.batch
         self.prompts = list(layout.prompts) or None
         self.refiner = refiner_of(layout.refiner) if layout.refiner else None
         self._wanted = layout.outputs

@@ -24,7 +24,7 @@ from yolo_uav.engine.exports.int8 import calibration_inputs
 from yolo_uav.engine.exports.layout import MAX_BATCH, Layout, to_json
 from yolo_uav.engine.exports.tracing import trace
 from yolo_uav.engine.hardware import Hardware
-from yolo_uav.engine.runtime import Runtime
+from yolo_uav.engine.runtime import for_inference
 from yolo_uav.errors import ArgumentError
 from yolo_uav.files import portable_name
 from yolo_uav.nn.detector import Detector
@@ -64,7 +64,7 @@ def export_model(checkpoint: Checkpoint, origin: Path, args: Any, callbacks: Cal
     calibration = calibration_inputs(checkpoint, prompts, side_px, hardware, args) if args.quantize == 8 else ()
     failure = f"{kind.runtime} cannot take this model ({{}}). Try a fixed imgsz=, or another format."
     with _whole(path) as scratch, explained(failure), warnings.catch_warnings(action="ignore"):
-        network = Runtime(source, hardware).network
+        network = for_inference(source, hardware)
         words = prompts.new_embeddings[: 0 if args.text_input else None]
         images = _noise(network, args.batch, side_px, TRACED_PX).to(hardware.device)
         traced = replace(trace(network, images, words, args.text_input, not side_px), calibration=calibration)

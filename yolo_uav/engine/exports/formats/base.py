@@ -1,6 +1,7 @@
 """What the formats share."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,7 +32,7 @@ class ExportFile(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, Lock()
-        self._compiled: dict[tuple[torch.device, tuple[str, ...]], Run] = {}
+        self._idle: defaultdict[tuple[Any, ...], list[Run]] = defaultdict(list)
 
     @classmethod
     @abstractmethod
@@ -43,11 +44,15 @@ class ExportFile(ABC):
         """Where the runtime allows, what only the other outputs need is left out."""
 
     def run(self, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> list[Tensor]:
+        """Threads that call at once each get a compiled copy of their own."""
         device = inputs["images"].device
-        with self._lock, explained(f"{self.runtime} cannot run {self.path} ({{}}). Export it again."):
-            if (key := (device, tuple(outputs))) not in self._compiled:
-                self._compiled[key] = self.compile(outputs, device)
-            return [torch.as_tensor(found, device=device) for found in self._compiled[key](inputs)]
+        with explained(f"{self.runtime} cannot run {self.path} ({{}}). Export it again."):
+            with self._lock:
+                idle = self._idle[device, torch.get_num_threads(), *outputs]
+                compiled = idle.pop() if idle else self.compile(outputs, device)
+            found = [torch.as_tensor(output, device=device) for output in compiled(inputs)]
+        idle.append(compiled)
+        return found
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A `Runtime` copies its network in order to change the weights, and these never change."""

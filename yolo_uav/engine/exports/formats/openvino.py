@@ -16,6 +16,8 @@ from yolo_uav.files import read_text
 
 GRAPH, WEIGHTS, METADATA = "model.xml", "model.bin", f"{KEY}.json"
 MAX_METADATA_BYTES = 256 << 20
+SHARING = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+"""Copies that run side by side would otherwise all be tied to the first cores."""
 
 
 class OpenVinoFolder(ExportFile):
@@ -45,7 +47,7 @@ class OpenVinoFolder(ExportFile):
         # Left to itself it takes 16 bits where the processor has them, which cannot count pixels.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
         part = library("openvino").Model(results, whole.get_parameters())
-        compiled = self.core.compile_model(part, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
+        compiled = self.core.compile_model(part, "CPU", settings | SHARING)
         return lambda given: compiled(arrays(given)).to_tuple()
 
 

@@ -49,8 +49,9 @@ class EngineFile(ExportFile):
         places = list(map(sorted(backend.output_names).index, outputs))
 
         def run(given: Any) -> list[torch.Tensor]:
-            found = backend(given["images"].contiguous())
-            return [found[place].clone() for place in places]  # The next run writes over them.
+            with self._lock:  # All runs share the backend, and the next one writes over its outputs.
+                found = backend(given["images"].contiguous())
+                return [found[place].clone() for place in places]
 
         return run
 
