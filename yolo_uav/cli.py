@@ -1,8 +1,10 @@
 """The `yolo_uav` command. PyTorch is imported only once the words on the command line make sense."""
 
 import ast
+import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -117,24 +119,30 @@ def run(mode: str, arguments: dict[str, Any]) -> None:
         _start_synonyms(options.check(mode, arguments))
         return
     if mode == "check":
-        from yolo_uav.model import check
-
-        check(**arguments)
+        _model_module().check(**arguments)
         return
     if name is None and mode in ("val", "calibrate", "export"):
         raise ArgumentError(f"{mode} needs model=, such as model=runs/detect/train/weights/best.pt or model={BUNDLED}.")
     if mode == "predict" and "source" not in arguments | configured:
         sys.stdout.write("There is no source=, so this runs on the sample frame.\n")
         arguments["source"] = SAMPLE
-    from yolo_uav.model import YOLOUAV
-
     # A run takes on the bundled weights, and with them their data's terms, only if it names them.
-    model = YOLOUAV(name or ("uav-ovd.yaml" if mode == "train" else BUNDLED))
+    model = _model_module().YOLOUAV(name or ("uav-ovd.yaml" if mode == "train" else BUNDLED))
     if mode in ("predict", "track"):
         for _ in getattr(model, mode)(**{"save": True, **arguments, "stream": True}):
             pass
     else:
         getattr(model, mode)(**arguments)
+
+
+def _model_module() -> Any:
+    """Importing PyTorch makes a million lasting objects, which the collector would search again and again."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("yolo_uav.model")
+        gc.freeze()
+        gc.enable()
+    return import_module("yolo_uav.model")
 
 
 def _start_synonyms(arguments: dict[str, Any]) -> None:

@@ -28,6 +28,7 @@ from yolo_uav.text.names import name_key
 from yolo_uav.text.vocabulary import Vocabulary
 
 FORMAT, FORMAT_VERSION = "yolo_uav", 1
+HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION, "yolo_uav_version": __version__}
 STOCK_SCALING = Scaling(large_px=16, whole_factor=8.0)
 """A stock model was trained on whole images at one size, so nearly all that it finds in the whole view counts."""
 
@@ -125,8 +126,7 @@ def write_checkpoint(weights: Mapping[str, Tensor], content: dict[str, Any], *pa
         weights = {key: value.half() if value.ndim > 1 else value for key, value in weights.items()}
     if not all(value.isfinite().all() for value in weights.values()):
         raise YOLOUAVError(f"Training diverged, so {paths[0]} was not overwritten. Start again with a lower lr0=.")
-    whole = {"format": FORMAT, "format_version": FORMAT_VERSION, "yolo_uav_version": __version__} | content
-    whole |= {key: _plain(content[key]) for key in ("train_args", "train_metrics")}
+    whole = HEADER | content | {key: _plain(content[key]) for key in ("train_args", "train_metrics")}
     buffer = io.BytesIO()
     torch.save(whole | {"weights": {key: value.cpu().contiguous() for key, value in weights.items()}}, buffer)
     for path in paths:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torchvision.ops import box_iou
 
@@ -124,10 +122,13 @@ def _same_objects(a: Tensor, b: Tensor, strip_xyxy: Tensor, rivals: Rivals) -> T
 
 def _merged(rows: Tensor, cut: Tensor, links: Tensor) -> Tensor:
     """One row for each set of linked rows: its best, which if it was cut grows to hold the other pieces."""
-    if not len(rows):
-        return rows
-    graph = coo_array(([1] * len(links), tuple(links.T.numpy())), shape=(len(rows), len(rows)))
     order = rows[:, 4].argsort(descending=True, stable=True)
+    if not len(links):
+        return rows[order]
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array(([1] * len(links), tuple(links.T.numpy())), shape=(len(rows), len(rows)))
     objects = torch.from_numpy(connected_components(graph, directed=False)[1]).long()[order]
     rows, cut, index = rows[order], cut[order], torch.arange(len(rows))
     best = torch.full_like(index, len(rows)).scatter_reduce(0, objects, index, "amin")[objects]

@@ -205,6 +205,21 @@ def region_count(logits: Tensor, pixels: int, faint: bool) -> int:
     return max(int((logits > CLEAR_LOGIT).sum(-1).max()), _faint_regions(pixels) if faint else 1)
 
 
+def best_rows(logits: Tensor, pixels: int, faint: bool) -> Tensor:
+    """The places of those cells, best first."""
+    return logits.topk(min(region_count(logits, pixels, faint), logits.shape[-1])).indices
+
+
+def best_objects(boxes_xyxy: Tensor, logits: Tensor, pixels: int) -> list[Detections]:
+    """From a proposer's boxes (B, A, 4) and logits (B, A, 1), each image's candidates of its one class."""
+    found = []
+    for boxes, logit in zip(boxes_xyxy, logits, strict=True):
+        best = best_rows(logit[:, 0], pixels, faint=True)
+        scores = logit[best].sigmoid()
+        found.append(Detections(boxes[best], scores, scores[:, 0]))
+    return found
+
+
 def best_cells(cells: Tensor, anchors_cxcywh: Tensor, similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` best `cells` (B, A, W) for each row of `similarity` (B, G, A), and their anchors: (B, G, K, ...)."""
     if count == EVERY_CELL:

@@ -22,7 +22,7 @@ from torchvision.ops import box_iou, clip_boxes_to_image, nms, remove_small_boxe
 
 from yolo_uav.nn.config import FrcnnConfig
 from yolo_uav.nn.detector import Candidates, Detector
-from yolo_uav.nn.layers import fold
+from yolo_uav.nn.layers import cast_weights, fold
 from yolo_uav.nn.targets import Targets
 from yolo_uav.nn.vgg import VggTrunk
 from yolo_uav.text.vocabulary import Vocabulary
@@ -116,9 +116,7 @@ class FasterRCNN(Detector):
 
     def prepare_for_inference(self, dtype: torch.dtype) -> None:
         fold(self)
-        for module in (*self.trunk.modules(), *self.rpn.modules(), *self.head.modules()):
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(dtype)
+        cast_weights(nn.ModuleList([self.trunk, self.rpn, self.head]), dtype)
 
     def encode(self, images: Tensor) -> Encoded:
         sizes = [(images.shape[2], images.shape[3])] * len(images)

@@ -69,6 +69,13 @@ def fold(module: nn.Module) -> None:
             fold(child)
 
 
+def cast_weights(module: nn.Module, dtype: torch.dtype) -> None:
+    """Store convolutions and linear layers in the precision that autocast would bring them to on every pass."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.to(dtype)
+
+
 class Attention(nn.Module):
     """Multi-head attention (UAV-OVD eq. 8 and 9) on (B, length, width) tokens."""
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from ultralytics.utils.tal import TaskAlignedAssigner
 
@@ -71,6 +70,8 @@ def assigned_losses(
 @torch.no_grad()
 def hungarian(logits: Tensor, boxes_cxcywh: Tensor, targets: Targets, side_px: int) -> Tensor:
     """(L, B, K): one prediction for each object, at the least cost in text similarity, distance and overlap."""
+    from scipy.optimize import linear_sum_assignment
+
     assigned = torch.full(logits.shape[:3], -1)
     for image, count in enumerate(targets.valid.sum(1).tolist()):
         true_xyxy, boxes = targets.boxes_xyxy[image, :count], boxes_cxcywh[:, image, :, None]

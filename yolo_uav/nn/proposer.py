@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from yolo_uav.nn.boxes import refine, to_xyxy
-from yolo_uav.nn.detector import anchors_of, region_count
+from yolo_uav.nn.detector import anchors_of, best_objects
 from yolo_uav.nn.heads import PRIOR_LOGIT, box_head
 from yolo_uav.nn.layers import tokens_of
 from yolo_uav.nn.losses import cross_entropy, dense_losses
@@ -42,9 +42,4 @@ class Proposer(nn.Module):
     def detect(self, trunk_maps: Sequence[Tensor], pixels: int) -> list[Detections]:
         """The best cells of each image, as the candidates of one class."""
         logits, boxes, _ = self(trunk_maps)
-        found = []
-        for logit, box in zip(logits[..., 0], boxes, strict=True):
-            best = logit.topk(min(region_count(logit, pixels, faint=True), len(logit)))
-            scores = best.values.sigmoid()
-            found.append(Detections(to_xyxy(box[best.indices]), scores[:, None], scores))
-        return found
+        return best_objects(to_xyxy(boxes), logits, pixels)

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from yolo_uav.nn.config import RegionConfig
 from yolo_uav.nn.detector import Candidates, Detector
 from yolo_uav.nn.heads import LinearHead
-from yolo_uav.nn.layers import fold
+from yolo_uav.nn.layers import cast_weights, fold
 from yolo_uav.nn.proposer import Proposer
 from yolo_uav.nn.targets import Targets
 from yolo_uav.records import Detections
@@ -54,9 +54,7 @@ class RegionDetector(Detector):
 
     def prepare_for_inference(self, dtype: torch.dtype) -> None:
         fold(self)
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(dtype)
+        cast_weights(self, dtype)
 
     def find_trained(self, encoded: Any, trained: Tensor, faint: bool) -> Candidates:
         regions, boxes = self.propose(encoded, trained, faint)

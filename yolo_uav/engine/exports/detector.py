@@ -22,7 +22,7 @@ from yolo_uav.engine.exports.formats.base import explained
 from yolo_uav.engine.exports.layout import MASKS, OBJECTS, OWN, WORDS, Layout, from_json, with_tuples
 from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.nn.config import DetrConfig, ModelConfig, StockConfig
-from yolo_uav.nn.detector import Candidates, Detector, region_count
+from yolo_uav.nn.detector import Candidates, Detector, best_objects, best_rows
 from yolo_uav.nn.stock.yolo import refiner_of, with_refiner
 from yolo_uav.records import PADDING_GREY, Detections, MaskMaps
 from yolo_uav.text.names import name_key
@@ -112,11 +112,8 @@ class ExportedDetector(Detector):
     def objects_in(self, encoded: Encoded, pixels: int) -> list[Detections]:
         if not self.config.naming_encoder:
             return []
-        found = []
-        for boxes, scores in zip(*(self._outputs(encoded)[name] for name in OBJECTS), strict=True):
-            best = _best_rows(scores[:, 0], pixels, faint=True)
-            found.append(Detections(boxes[best], scores[best], scores[best, 0]))
-        return found
+        boxes, scores = (self._outputs(encoded)[name] for name in OBJECTS)
+        return best_objects(boxes, scores.logit(), pixels)
 
     def mask_maps(self, encoded: Encoded) -> MaskMaps | None:
         if not self.config.prototypes:
@@ -127,7 +124,7 @@ class ExportedDetector(Detector):
     def _best(self, found: Candidates, encoded: Encoded, faint: bool) -> Candidates:
         """The rows that the network itself would have returned."""
         if self.layout.every_cell:
-            rows = _best_rows(found.objectness, encoded.images[0, 0].numel(), faint)
+            rows = best_rows(found.objectness.logit(), encoded.images[0, 0].numel(), faint)
         else:  # Rows of zeros fill up a graph's fixed number.
             rows = found.boxes_xyxy.any(2).any(0).nonzero().T
         images = torch.arange(len(encoded.images), device=rows.device)[:, None]
@@ -159,10 +156,6 @@ class ExportedDetector(Detector):
         raise ArgumentError(f"{self.file.path.name} is an export, which cannot be trained. Give its checkpoint.")
 
     class_keys = frozen_stages = losses = _untrainable
-
-
-def _best_rows(objectness: Tensor, pixels: int, faint: bool) -> Tensor:
-    return objectness.topk(min(region_count(objectness.logit(), pixels, faint), objectness.shape[-1])).indices
 
 
 def open_export(path: Path) -> Checkpoint:

@@ -13,10 +13,9 @@ from typing import Any
 import torch
 from ultralytics.utils import LOGGER, colorstr
 
-from yolo_uav import __version__
 from yolo_uav.data.scaling import round_up
 from yolo_uav.engine.callbacks import Callbacks
-from yolo_uav.engine.checkpoint import FORMAT, FORMAT_VERSION, Checkpoint
+from yolo_uav.engine.checkpoint import HEADER, Checkpoint
 from yolo_uav.engine.exports.detector import check_text_input, open_export, refuse_crop_words
 from yolo_uav.engine.exports.formats import FORMATS, ExportFile, format_named
 from yolo_uav.engine.exports.formats.base import explained
@@ -132,10 +131,9 @@ def _noise(network: Detector, batch: int, side_px: int | None, else_hw: tuple[in
 
 
 def _metadata(checkpoint: Checkpoint, layout: Layout) -> str:
-    version = {"format": FORMAT, "format_version": FORMAT_VERSION, "yolo_uav_version": __version__}
     trained_on = checkpoint.trained_on or checkpoint.network.vocabulary.names
     facts = replace(checkpoint, trained_on=trained_on, train_metrics={}, training=None).facts()
-    return to_json(version | facts | {"layout": vars(layout)})
+    return to_json(HEADER | facts | {"layout": vars(layout)})
 
 
 @torch.inference_mode()
