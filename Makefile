@@ -3,24 +3,26 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-# Draws a small dataset in DIOR's layout, trains UAV-OVD on it for three minutes, and prompts it on a validation image.
 demo: .venv/installed
-	rm -rf runs/demo
-	$(BIN)/python examples/drawn_scenes.py runs/demo/DIOR
-	$(BIN)/yolo_uav train model=uav-ovd.yaml data=dior.yaml root=runs/demo/DIOR time=0.05 project="$(CURDIR)/runs/demo"
-	$(BIN)/yolo_uav predict model=runs/demo/train/weights/best.pt source=runs/demo/DIOR/JPEGImages-trainval/00219.jpg \
-		prompts="boat,oil tank,tennis court,car" project="$(CURDIR)/runs/demo"
+	$(BIN)/yolo_uav predict project="$(CURDIR)/runs" name=demo exist_ok
+	@echo "The picture is" runs/demo/*.jpg
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(BIN)/pytest
 
-lint: .venv/installed
+lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Both of OpenCV's wheels install as cv2. The one with windows does not load without libGL, which servers lack.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable .
+	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
+	touch $@
+
+.venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

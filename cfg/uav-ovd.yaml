@@ -1,4 +1,4 @@
-# UAV-OVD: an open-vocabulary RT-DETR on CLIP's ResNet-50. docs/architecture.md maps the paper to the code.
+# UAV-OVD: an open-vocabulary RT-DETR on CLIP's ResNet-50. docs/papers.md maps the paper to the code.
 # To change a line, write a YAML that holds `extends: uav-ovd.yaml` and that line.
 family: detr
 

@@ -1,6 +1,6 @@
-"""A small overhead dataset, drawn from a seed and written in DIOR's layout, so that there is something to train on.
+"""Small overhead datasets, drawn from a seed, so that the other examples have something to train on.
 
-Usage: python examples/drawn_scenes.py NEW_FOLDER
+To write one in DIOR's layout: python examples/drawn_scenes.py NEW_FOLDER
 """
 
 import sys
@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+import yaml
 
 Objects = list[tuple[str, Sequence[float]]]
 SIZES_PX = {"storage tank": (34, 34), "tennis court": (56, 28), "ship": (60, 18), "vehicle": (26, 13)}
@@ -51,6 +52,24 @@ def draw_scene(size_wh: tuple[int, int], rng: np.random.Generator) -> tuple[np.n
         np.copyto(image[y:y2, x:x2], sprite[..., :3], where=sprite[..., 3:] > 0)
         objects.append((name, (x, y, x2, y2)))
     return image.clip(0, 255).astype(np.uint8), objects
+
+
+def write_yolo_dataset(root: Path, train: int, val: int, side_px: int = 256) -> Path:
+    """Write so many images with YOLO's text labels, and return their data YAML."""
+    rng, names = np.random.default_rng(0), list(SIZES_PX)
+    for split, count in (("train", train), ("val", val)):
+        for folder in ("images", "labels"):
+            (root / folder / split).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            image, objects = draw_scene((side_px, side_px), rng)
+            cv2.imwrite(str(root / "images" / split / f"{number:03}.jpg"), image)
+            with (root / "labels" / split / f"{number:03}.txt").open("w") as labels:
+                for name, box in objects:
+                    low, high = np.reshape(box, (2, 2)) / side_px
+                    print(names.index(name), *(low + high) / 2, *(high - low), file=labels)
+    path = root / "data.yaml"
+    path.write_text(yaml.safe_dump({"train": "images/train", "val": "images/val", "names": names, "nadir": True}))
+    return path
 
 
 def write_dior_labels(root: Path, split: str, stem: str, size_wh: tuple[int, int], objects: Objects) -> None:

@@ -94,13 +94,3 @@ def test_bad_input_gives_one_line_and_fails(command, message, tiny_yaml, data_ya
     (line,) = capsys.readouterr().err.splitlines()
     assert re.search(message, line)
     assert not (tmp_path / "runs").exists()
-
-
-def test_the_example_runs(tiny_yaml, dior_root, tmp_path, monkeypatch, capsys):
-    import train_and_prompt
-
-    for mode in ("train", "predict"):
-        monkeypatch.setitem(options.DEFAULTS[mode], "project", str(tmp_path))
-    train_and_prompt.main(str(dior_root), str(tiny_yaml()), hours="0.0005")
-    assert "AP50 " in capsys.readouterr().out
-    assert (tmp_path / "predict/00107.jpg").is_file()

@@ -19,7 +19,6 @@ import torch
 import yaml
 from drawn_scenes import draw_scene
 from made_clips import ABSENT
-from onnx_only import Detector as OnBoard
 from test_stock_models import local_text_encoders, saved, stock_model  # noqa: F401
 from torch import nn
 from torch.nn import functional as F
@@ -248,29 +247,6 @@ print(os.environ["ORT_DISABLE_TELEMETRY"], "of", os.environ["OPENVINO_TELEMETRY_
     overlaps, twins = box_iou(ours.boxes.xyxy[:3], theirs.boxes.xyxy).max(1)
     assert len(overlaps) == 3 and overlaps.min() > 0.8 and twins.min() < 5
     assert abs(theirs.boxes.conf[0] - ours.boxes.conf[0]) < 0.05
-
-
-def test_the_example_needs_no_pytorch_and_finds_what_predict_does(stored, exported, scene, tmp_path):
-    cv2.imwrite(path := tmp_path / "scene.png", scene)
-    script = "import runpy, sys; sys.modules.update(torch=None, yolo_uav=None); del sys.argv[0]; "
-    script += "runpy.run_path(sys.argv[0], run_name='__main__')"
-    command = [sys.executable, "-c", script, ROOT / "examples/onnx_only.py", exported["onnx"], path]
-    rows = list(map(json.loads, subprocess.check_output(command, text=True).splitlines()))
-    assert_same_as_on_board(rows, stored.predict(path, tile=False, **FLOAT)[0])
-
-
-def test_the_example_takes_new_prompts(stored, scene, tmp_path):
-    text, names = stored.embed_prompts("transport,tennis court")
-    assert names == ["transport", "transport", "tennis court"]
-    np.savez(tmp_path / "prompts.npz", text=text, names=names)
-    rows = OnBoard(stored.export(text_input=True), tmp_path / "prompts.npz")(scene)
-    assert_same_as_on_board(rows, stored.predict(scene, prompts="transport,tennis court", tile=False, **FLOAT)[0])
-
-
-def assert_same_as_on_board(rows, result):
-    assert len(rows) > 5
-    assert [name for name, _, _ in rows] == [result.names[int(class_id)] for class_id in result.boxes.cls]
-    np.testing.assert_allclose([[*box, conf] for _, conf, box in rows], result.boxes.data[:, :5], atol=0.02)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -1,4 +1,4 @@
-"""VGG16 and the open-set paper's reductions of it (its section 3.2). docs/architecture.md has their layouts."""
+"""VGG16 and the open-set paper's reductions of it (its section 3.2). docs/papers.md has the departures."""
 
 from collections.abc import Mapping
 
