@@ -13,9 +13,9 @@ from made_sources import write_map, write_video
 from PIL import Image
 
 from yolo_uav.data import levels
-from yolo_uav.data.headers import upright_size, video_bytes
+from yolo_uav.data.headers import upright_size
 from yolo_uav.data.imagery import open_raster, read_image
-from yolo_uav.data.videos import Video
+from yolo_uav.data.videos import Video, video_bytes
 from yolo_uav.errors import BadFileError, YOLOUAVError
 from yolo_uav.records import PADDING_GREY
 

@@ -1,19 +1,23 @@
-"""What a file's header says: an image's upright size, a TIFF's layout, and the length that a video should have."""
+"""What an image's header says: its upright size, its flight data, and a TIFF's layout. No pixel is decoded."""
 
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from PIL import Image, TiffImagePlugin
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
+from yolo_uav.errors import BadFileError, one_line
+from yolo_uav.geo.photos import flight_in
+
 _QUARTER_TURNS = (5, 6, 7, 8)
-_HEADER_ERRORS = (SyntaxError, ValueError, IndexError, TypeError, EOFError, struct.error, Image.DecompressionBombError)
+_HEADER_ERRORS = (SyntaxError, ValueError, LookupError, TypeError, EOFError, struct.error, Image.DecompressionBombError)
 _GEO_KEYS, _GDAL_METADATA, _GDAL_NO_DATA = 34735, 42112, 42113
-_MATROSKA, _MP4_BOXES = b"\x1a\x45\xdf\xa3", (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"moof")
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,40 @@ class Tiff:
     """The byte at which its pixels end."""
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """Return width and height after EXIF rotation, or raise OSError.
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    size_wh: tuple[int, int]
+    """After EXIF rotation."""
+    info: Mapping[Any, Any] | None
+    """Pillow's, with the EXIF and XMP as bytes. None for a TIFF, whose tags lie anywhere in the file."""
+
+    def flight(self, size_wh: tuple[int, int]) -> dict[str, float]:
+        """For the upright image at `size_wh`."""
+        if self.info is not None and not self.info.keys() & {"exif", "xmp"}:
+            return {}
+        try:
+            with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
+                if self.info is None:
+                    image = stack.enter_context(TiffImagePlugin.TiffImageFile(self.path))
+                    exif, xmp = image.getexif(), image.info.get("xmp", b"")
+                else:
+                    exif, xmp = _exif(self.info), self.info.get("xmp", b"")
+                tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
+        except (OSError, *_HEADER_ERRORS) as error:
+            cause = f"its EXIF cannot be read ({one_line(error)})"
+            raise BadFileError(f"{self.path}: {cause}. Use the camera's own file.") from None
+        return flight_in(tags, gps, xmp, size_wh, self.path)
+
+
+def read_header(path: Path) -> Header:
+    """Raises OSError for a file that is no image.
 
     This asks Pillow's format plugins directly. `Image.open` refuses large images, and Ultralytics replaces it with a
     function that tries to install a package when a file is not an image.
     """
     if tiff := tiff_header(path):
-        return _upright(tiff.size_wh, tiff.orientation)
+        return Header(path, _upright(tiff.size_wh, tiff.orientation), None)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         start = file.read(16)
         for opener, accepts in _plugins():
@@ -51,8 +81,21 @@ def upright_size(path: Path) -> tuple[int, int]:
                     image = opener(file, str(path))
                 except _HEADER_ERRORS:
                     continue
-                return _upright(image.size, _orientation(image))
+                return Header(path, _upright(image.size, _orientation(image.info)), image.info)
     raise OSError("not an image that Pillow knows")
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    return read_header(path).size_wh
+
+
+def read_photo(path: Path, size_wh: tuple[int, int]) -> dict[str, float]:
+    """The flight data of an image that was decoded at `size_wh`. A format that only OpenCV knows has none."""
+    try:
+        header = read_header(path)
+    except OSError:
+        return {}
+    return header.flight(size_wh)
 
 
 def _plugins() -> Iterator[tuple[Any, Any]]:
@@ -66,12 +109,16 @@ def _upright(size_wh: tuple[int, int], orientation: int | None) -> tuple[int, in
     return size_wh[::-1] if orientation in _QUARTER_TURNS else size_wh
 
 
-def _orientation(image: Image.Image) -> int | None:
+def _exif(info: Mapping[Any, Any]) -> Image.Exif:
     """`getexif` would decode a PNG."""
     exif = Image.Exif()
+    exif.load(info.get("exif", b""))
+    return exif
+
+
+def _orientation(info: Mapping[Any, Any]) -> int | None:
     try:
-        exif.load(image.info.get("exif", b""))
-        return exif.get(Tag.Orientation)
+        return _exif(info).get(Tag.Orientation)
     except _HEADER_ERRORS:
         return None
 
@@ -88,7 +135,7 @@ def tiff_header(path: Path) -> Tiff | None:
                 file.seek(tags.next)
                 tags.load(file)
                 return _tiff(tags)
-        except (*_HEADER_ERRORS, KeyError, OverflowError, MemoryError):
+        except (*_HEADER_ERRORS, OverflowError, MemoryError):
             raise OSError("a TIFF whose header is cut off or damaged") from None
 
 
@@ -106,30 +153,3 @@ def _tiff(tags: TiffImagePlugin.ImageFileDirectory_v2) -> Tiff:
         has_no_data=_GDAL_NO_DATA in tags,
         end=max(map(sum, zip(offsets, lengths, strict=False)), default=0),
     )
-
-
-def video_bytes(path: Path) -> int:
-    """How long an MP4, MOV, AVI, MKV or WebM file says that it is, or 0. Its count of frames is only an estimate."""
-    end = 0
-    with path.open("rb") as file:
-        while end < path.stat().st_size and (length := _part_bytes(file, end)):
-            end += length
-    return end
-
-
-def _part_bytes(file: BinaryIO, offset: int) -> int:
-    """The length of the outermost chunk, box or element at `offset`, or 0 if none begins there or it gives none."""
-    file.seek(offset)
-    head = file.read(16).ljust(16, b"\0")
-    if head[:4] == b"RIFF":
-        length = int.from_bytes(head[4:8], "little")
-        return 0 if length == 0xFFFFFFFF else length + 8
-    if head[4:8] in _MP4_BOXES:
-        length = int.from_bytes(head[:4])
-        return int.from_bytes(head[8:]) if length == 1 else length
-    if head[:4] in (_MATROSKA, b"\x18\x53\x80\x67"):  # Its header, then its segment.
-        width = 9 - head[4].bit_length()
-        unknown = (1 << 7 * width) - 1
-        length = int.from_bytes(head[4 : 4 + width]) & unknown
-        return 0 if length == unknown else 4 + width + length
-    return 0

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from ultralytics.utils.patches import PIL_FALLBACK_SUFFIXES, imread
 
-from yolo_uav.data.headers import tiff_header, upright_size
+from yolo_uav.data.headers import Tiff, tiff_header, upright_size
 from yolo_uav.data.levels import to_bgr
 from yolo_uav.data.rasters import Raster
 from yolo_uav.errors import BadFileError
@@ -42,11 +42,7 @@ def read_image(path: Path, factor: float = 1.0) -> NDArray[np.uint8]:
 
 def open_raster(path: Path, bands: Sequence[int] | None = None) -> Raster | None:
     """The file as GDAL reads it, if it is a TIFF that OpenCV would read wrongly, or less well."""
-    try:
-        tiff = tiff_header(path)
-    except OSError:
-        raise _undecodable(path) from None
-    if tiff is None:
+    if not (tiff := _tiff(path)):
         return None
     if tiff.end > path.stat().st_size:
         raise _undecodable(path)
@@ -75,11 +71,7 @@ def read_values(path: Path, flags: int = OWN_DEPTH) -> NDArray[np.generic]:
 
 def read_bands(path: Path) -> NDArray[np.generic] | None:
     """(H, W, bands), red first, from a picture or a TIFF with a page for each. None for a TIFF that `Raster` reads."""
-    try:
-        tiff = tiff_header(path)
-    except OSError:
-        raise _undecodable(path) from None
-    if not tiff:
+    if not (tiff := _tiff(path)):
         values = np.atleast_3d(read_values(path, cv2.IMREAD_UNCHANGED))
         return values[..., [2, 1, 0, 3][: values.shape[2]]] if values.shape[2] >= 3 else values
     if tiff.bands > 1 or tiff.is_map:
@@ -89,6 +81,13 @@ def read_bands(path: Path) -> NDArray[np.generic] | None:
     if not decoded:
         raise _undecodable(path)
     return np.dstack([page for page in pages if page.shape == pages[0].shape])
+
+
+def _tiff(path: Path) -> Tiff | None:
+    try:
+        return tiff_header(path)
+    except OSError:
+        raise _undecodable(path) from None
 
 
 def _unsealed(content: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from ultralytics.data.utils import VID_FORMATS
 from ultralytics.utils import LOGGER
 
-from yolo_uav.data.headers import video_bytes
 from yolo_uav.errors import BadFileError
 
 VIDEO_SUFFIXES = tuple(f".{name}" for name in sorted(VID_FORMATS))
@@ -18,6 +18,7 @@ GREY_16 = int.from_bytes(b"Y1\x00\x10", "little")
 MAX_LOST_FRAMES = 300
 BLANK_BYTES = 4096
 """A copy that stopped short may have its whole length, and end in zeros."""
+_MATROSKA, _MP4_BOXES = b"\x1a\x45\xdf\xa3", (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"moof")
 
 
 def is_video(path: Path) -> bool:
@@ -57,3 +58,30 @@ class Video:
         with self.path.open("rb") as file:
             file.seek(max(self.path.stat().st_size - BLANK_BYTES, 0))
             return not any(file.read())
+
+
+def video_bytes(path: Path) -> int:
+    """How long an MP4, MOV, AVI, MKV or WebM file says that it is, or 0. Its count of frames is only an estimate."""
+    end = 0
+    with path.open("rb") as file:
+        while end < path.stat().st_size and (length := _part_bytes(file, end)):
+            end += length
+    return end
+
+
+def _part_bytes(file: BinaryIO, offset: int) -> int:
+    """The length of the outermost chunk, box or element at `offset`, or 0 if none begins there or it gives none."""
+    file.seek(offset)
+    head = file.read(16).ljust(16, b"\0")
+    if head[:4] == b"RIFF":
+        length = int.from_bytes(head[4:8], "little")
+        return 0 if length == 0xFFFFFFFF else length + 8
+    if head[4:8] in _MP4_BOXES:
+        length = int.from_bytes(head[:4])
+        return int.from_bytes(head[8:]) if length == 1 else length
+    if head[:4] in (_MATROSKA, b"\x18\x53\x80\x67"):  # Its header, then its segment.
+        width = 9 - head[4].bit_length()
+        unknown = (1 << 7 * width) - 1
+        length = int.from_bytes(head[4 : 4 + width]) & unknown
+        return 0 if length == unknown else 4 + width + length
+    return 0

@@ -11,12 +11,12 @@ from ultralytics.utils import LOGGER
 
 from yolo_uav.data.formats.pairing import IMAGE_SUFFIXES
 from yolo_uav.data.formats.synth import RECORDS, read_record
-from yolo_uav.data.headers import upright_size
+from yolo_uav.data.headers import read_photo, upright_size
 from yolo_uav.data.imagery import read_image
 from yolo_uav.errors import BadFileError, YOLOUAVError
 from yolo_uav.geo import rasters
 from yolo_uav.geo.camera import focal_of
-from yolo_uav.geo.photos import TURNED, read_photo
+from yolo_uav.geo.photos import TURNED
 from yolo_uav.geo.places import Ground
 from yolo_uav.geo.poses import ERRORS, Pose, lacking
 from yolo_uav.geo.telemetry import REACH_S, Telemetry

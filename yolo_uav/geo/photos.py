@@ -2,16 +2,13 @@
 
 import math
 import re
-import struct
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, fromstring
-from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
-from PIL.ExifTags import GPS, IFD, Base
+from PIL.ExifTags import GPS, Base
 
 from yolo_uav.errors import BadFileError, one_line
 from yolo_uav.geo.camera import focal_of_35mm
@@ -25,23 +22,12 @@ LENS_AGREEMENT = 0.15
 CALIBRATED_ERROR, RTK_FIXED = 0.01, 50
 EDITED, TURNED = 1.0, 2.0
 """`edited` is set if a program has saved the photo again, and is the second for one that saves only to turn it."""
-_OPENERS: dict[str, Any] = {
-    **dict.fromkeys((".jpg", ".jpeg", ".mpo"), JpegImagePlugin.JpegImageFile),
-    **dict.fromkeys((".tif", ".tiff", ".dng"), TiffImagePlugin.TiffImageFile),
-    ".png": PngImagePlugin.PngImageFile,
-    ".webp": WebPImagePlugin.WebPImageFile,
-}
-_HEADER_ERRORS = (
-    *(OSError, SyntaxError, ValueError, LookupError, TypeError, EOFError),
-    *(struct.error, Image.DecompressionBombError),
-)
 _UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 Tags = Mapping[Any, Any]
 
 
-def read_photo(path: Path, size_wh: tuple[int, int]) -> dict[str, float]:
-    """Whatever the header says, for an upright image of `size_wh`. No pixel is decoded."""
-    exif, gps, packet = _header(path)
+def flight_in(exif: Tags, gps: Tags, packet: bytes, size_wh: tuple[int, int], path: Path) -> dict[str, float]:
+    """Whatever the tags and the XMP `packet` of the photo at `path` say, for an upright image of `size_wh`."""
     xmp = _xmp(packet, path)
     flight = {
         "altitude_m": _number(xmp.get("RelativeAltitude")),
@@ -56,21 +42,6 @@ def read_photo(path: Path, size_wh: tuple[int, int]) -> dict[str, float]:
         if re.search("[a-z]{3}", software := str(exif.get(Base.Software, "")).lower()):  # Firmware gives a number.
             flight["edited"] = TURNED if "windows photo viewer" in software else EDITED
     return {key: value for key, value in flight.items() if math.isfinite(value)}
-
-
-def _header(path: Path) -> tuple[Tags, Tags, bytes]:
-    if not (opener := _OPENERS.get(path.suffix.lower())):
-        return {}, {}, b""
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            image, exif = opener(file), Image.Exif()
-            if image.format == "TIFF":
-                exif = image.getexif()
-            else:  # `getexif` would decode a PNG.
-                exif.load(image.info.get("exif", b""))
-            return {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo), image.info.get("xmp", b"")
-    except _HEADER_ERRORS as error:
-        raise BadFileError(f"{path}: its EXIF cannot be read ({one_line(error)}). Use the camera's own file.") from None
 
 
 def _xmp(packet: bytes, path: Path) -> dict[str, str]:

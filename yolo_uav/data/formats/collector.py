@@ -9,9 +9,8 @@ import numpy as np
 
 from yolo_uav.data.formats.labels import BAD_ROW, Box, Entry, Problem, Row, Scan
 from yolo_uav.data.formats.pairing import IMAGE_SUFFIXES
-from yolo_uav.data.headers import upright_size
+from yolo_uav.data.headers import Header, read_header, upright_size
 from yolo_uav.errors import BadFileError, MissingFileError, one_line, suggest
-from yolo_uav.geo.photos import read_photo
 from yolo_uav.records import EVERY_CLASS, Sample
 from yolo_uav.text.names import name_key
 
@@ -42,8 +41,8 @@ class Collector:
 
     def sample(self, entry: Entry) -> Sample | None:
         try:
-            size_wh = upright_size(entry.image)
-            images = self._paired(entry.image, size_wh)
+            header = read_header(entry.image)
+            images = self._paired(entry.image, size_wh := header.size_wh)
         except MissingFileError as error:
             self.scan.report(NO_PARTNER, str(error))
             return None
@@ -79,7 +78,7 @@ class Collector:
             ignored_class_ids=np.array([key[1] for key in regions], np.int64),
             sequence=entry.sequence,
             masks=masks if masks and all(masks) else None,
-            flight=self._lens | entry.flight if entry.flight else _flight_of(entry.image, size_wh),
+            flight=self._lens | entry.flight if entry.flight else _flight_of(header),
             scene=entry.scene or None,
         )
 
@@ -122,10 +121,10 @@ class Collector:
             self.scan.report(OTHER_SIZE, entry.image, detail)
 
 
-def _flight_of(photo: Path, size_wh: tuple[int, int]) -> dict[str, float] | None:
+def _flight_of(photo: Header) -> dict[str, float] | None:
     """What `predict` would read from the file, if that says how it looks at the ground."""
     with suppress(BadFileError):
-        if (flight := read_photo(photo, size_wh)).get("altitude_m", 0) > 0 and "pitch_deg" in flight:
+        if (flight := photo.flight(photo.size_wh)).get("altitude_m", 0) > 0 and "pitch_deg" in flight:
             return flight
     return None
 
@@ -143,6 +142,8 @@ def _fit(xyxy: Box, size_wh: tuple[int, int], normalised: bool) -> tuple[Box, bo
         if max(map(abs, xyxy)) > MAX_NORMALISED:
             raise ValueError("coordinates must be shares of the image from 0 to 1, not pixels")
         x1, y1, x2, y2 = x1 * width, y1 * height, x2 * width, y2 * height
+    if x1 >= 0 and y1 >= 0 and x1 + _ROUNDING_PX <= x2 <= width and y1 + _ROUNDING_PX <= y2 <= height:
+        return (x1, y1, x2, y2), False  # Nearly every row ends here, much sooner.
     box = max(min(x1, x2), 0), max(min(y1, y2), 0), min(max(x1, x2), width), min(max(y1, y2), height)
     if min(box[2] - box[0], box[3] - box[1]) < _ROUNDING_PX:
         flat = min(abs(x2 - x1), abs(y2 - y1)) < _ROUNDING_PX

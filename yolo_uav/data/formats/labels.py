@@ -40,6 +40,10 @@ class Row(NamedTuple):
     where: str = ""
     """The file and line."""
 
+    def at(self, where: str) -> Row:
+        """`_replace` is too slow for a dataset's million rows."""
+        return Row(self.label, self.xyxy, self.ignored, self.mask, where)
+
 
 @dataclass(slots=True)
 class Entry:
@@ -148,7 +152,7 @@ class Scan:
 
     def rows(self, path: Path, parse: Callable[[str], Row | None], form: str) -> Iterator[Row]:
         """The rows of a text file that describes one image."""
-        return (row._replace(where=where) for where, row in self.parsed(path, parse, form))
+        return (row.at(where) for where, row in self.parsed(path, parse, form))
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -176,7 +180,7 @@ def fields(line: str) -> list[str]:
 
 def numbers(line: str, count: int) -> list[float]:
     """Exactly `count` numbers, so that an empty cell cannot shift the others into the wrong columns."""
-    values = [float(text) for text in fields(line)]
+    values = list(map(float, fields(line)))
     if len(values) != count:
         raise ValueError(line)
     return values

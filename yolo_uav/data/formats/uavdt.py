@@ -42,7 +42,7 @@ def read(scan: Scan, sources: list[Path]) -> Iterator[Entry]:
 def _sequence(scan: Scan, folder: Path, labels: Path, step: int) -> Iterator[Entry]:
     rows: dict[float, list[Row]] = defaultdict(list)
     for where, (frame, row) in scan.parsed(labels, _parse, _FORM):
-        rows[frame].append(row._replace(where=where))
+        rows[frame].append(row.at(where))
     regions = labels.with_name(f"{folder.name}_gt_ignore.txt")
     if found := scan.files.find(regions):
         for where, (frame, row) in scan.parsed(found, _parse, _FORM):

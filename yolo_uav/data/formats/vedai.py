@@ -30,7 +30,7 @@ def read(scan: Scan, sources: list[Path]) -> Iterator[Entry]:
     )
     rows: dict[float, list[Row]] = defaultdict(list)
     for where, (number, row) in scan.parsed(table, _parse, _FORM):
-        rows[number].append(row._replace(where=where))
+        rows[number].append(row.at(where))
     for image in sorted({image for fold in folds for image in scan.listed_images(fold, folders, _colour_name)}):
         yield Entry(image, rows[int(image.stem.partition("_")[0])])
 
