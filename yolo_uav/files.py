@@ -1,6 +1,8 @@
-"""Finding the files that the package ships, reading users' text and YAML, and writing without losing anything."""
+"""Finding the files that the package ships, reading text, YAML and JSON, and writing without losing anything."""
 
+import json
 import os
+import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ import yaml
 from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError, one_line, suggest
 
 Shipped = Literal["cfg", "datasets_yaml", "weights"]
-MAX_YAML_BYTES = 4 << 20
+MAX_YAML_BYTES, MAX_JSON_BYTES = 4 << 20, 1 << 30
 MAX_NESTING = 64
 """Of YAML and XML."""
 
@@ -39,6 +41,16 @@ def find_file(name: str | Path, what: str, *folders: Shipped) -> Path:
     neighbours = [str(other) for other in path.parent.glob("*") if other.suffix in (".yaml", ".yml", ".pt")]
     hint = suggest(str(name), [*shipped, *neighbours]) or f" Give the path of a file, or one of: {', '.join(shipped)}."
     raise MissingFileError(f"{what} '{name}' was not found.{hint}")
+
+
+def listed_paths(value: Any) -> list[str]:
+    """A list of paths, or text with one path or with several between commas."""
+    if isinstance(value, list | tuple):
+        return list(map(str, value))
+    text = str(value)
+    if os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  pathlib's raise for a long list, and `~old`.
+        return [text]
+    return [path for part in text.strip("[]").split(",") if (path := part.strip(" '\""))] or [text]
 
 
 def portable_name(path: Path) -> str:
@@ -107,24 +119,62 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     return content
 
 
+def read_yaml_as_typed(path: Path) -> dict[str, Any]:
+    """Read YAML with every value left as text, so that classes called `no` or `010` are not False and 8."""
+    plain = read_yaml(path)
+    typed = yaml.load(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    return {key: value for key, value in typed.items() if plain.get(key, value) is not None}
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path, MAX_JSON_BYTES))
+    except json.JSONDecodeError as error:
+        raise BadFileError(f"{path}:{error.lineno}: invalid JSON ({error.msg}). Correct or export it again.") from None
+    except (RecursionError, ValueError) as error:
+        raise BadFileError(f"{path}:1: invalid JSON ({one_line(error)}). Correct or export it again.") from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` in one step once the block has written it whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
-    scratch.unlink(missing_ok=True)  # In a folder from someone else, it could be a link to any file.
+    """Yield a place for a file or a folder, which becomes `path` once the block has written it whole.
+
+    The place has the name of `path`, in a hidden folder. What else a folder at `path` holds, stays.
+    """
+    hidden = path.with_name(f".{path.name}.partial")
+    written, former = hidden / path.name, hidden / f"{path.name}~"
+
+    def clear() -> None:
+        if hidden.is_symlink() or not hidden.is_dir():  # In a folder from someone else, it could lead anywhere.
+            hidden.unlink(missing_ok=True)
+            return
+        if former.is_dir() and not path.exists():  # Stopped between the two renames.
+            former.rename(path)
+        shutil.rmtree(hidden)
+
+    clear()
+    hidden.mkdir(parents=True)
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        yield written
+        for file in written.iterdir() if written.is_dir() else [written]:
+            with file.open("rb+") as opened:
+                os.fsync(opened.fileno())
+        if written.is_dir() and path.is_dir():
+            names = [file.name for file in written.iterdir()]
+            shutil.copytree(path, written, True, lambda at, _: names * (at == str(path)), dirs_exist_ok=True)
+            path.rename(former)
+        written.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        clear()
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content)
+
+
+def write_yaml(path: Path, content: dict[str, Any]) -> None:
+    write_bytes(path, yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False).encode())
 
 
 def refuse_to_overwrite(paths: Iterable[Path], exist_ok: bool) -> None:

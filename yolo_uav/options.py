@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
-from yolo_uav.files import read_yaml
+from yolo_uav.files import listed_paths, read_yaml
 from yolo_uav.text.prompts import read_prompts, read_words
 
 
@@ -60,13 +60,6 @@ def _image_size(value: Any) -> int:
 def _paths(value: Any) -> str:
     """Several datasets, or their roots, stand between commas."""
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
-def _places(value: Any) -> list[str]:
-    """A path, or several between commas."""
-    if isinstance(value, list | tuple):
-        return list(map(str, value))
-    return [str(value)] if Path(str(value)).exists() else [part.strip() for part in str(value).split(",")]
 
 
 def _flag(value: Any) -> bool:
@@ -138,7 +131,7 @@ OPTIONS = {
     "light": Option(("synth",), "only these of day, dusk and night", read_words),
     "video": Option(("synth",), "fly each scene without a break, with moving traffic", _flag, False),
     "fps": Option(("synth",), "a video's frames a second", _number(0.1, 240, "a rate from 0.1 to 240"), 10),
-    "models": Option(("synth",), "glTF or OBJ files, or a folder of them, to add as classes", _places),
+    "models": Option(("synth",), "glTF or OBJ files, or a folder of them, to add as classes", listed_paths),
     "samples": Option(("synth",), "rays to a pixel; more are slower and give smoother edges", _count(64), 1),
     "blender": Option(("synth",), "the Blender program, or a Python that has bpy", str),
 }

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from yolo_uav.data.reading import read_split
-from yolo_uav.data.spec import DataSpec, find_data_yaml, load_spec
+from yolo_uav.data.spec import SPLITS, DataSpec, find_data_yaml, load_spec
 from yolo_uav.data.subsets import keep_classes, spread
 from yolo_uav.errors import ArgumentError
-from yolo_uav.files import portable_name
+from yolo_uav.files import listed_paths, portable_name
 from yolo_uav.records import Sample
 from yolo_uav.text.names import name_key
 
@@ -24,8 +24,8 @@ class Datasets:
 
     @classmethod
     def load(cls, data: str, root: str | None) -> "Datasets":
-        names = _listed(data)
-        roots = [None] * len(names) if root is None else [root] if len(names) == 1 else _listed(root)
+        names = listed_paths(data)
+        roots = [None] * len(names) if root is None else [root] if len(names) == 1 else listed_paths(root)
         if len(roots) != len(names):
             raise ArgumentError(f"data= names {len(names)} datasets but root= {len(roots)}. Give one root for each.")
         members = tuple(load_spec(name, folder) for name, folder in zip(names, roots, strict=True))
@@ -49,23 +49,19 @@ class Datasets:
         Ultralytics' `fraction` is for the training split, or is a list for train, val and test.
         """
         amounts = fraction if isinstance(fraction, Sequence) else [fraction]
-        amount = dict(zip(("train", "val", "test"), amounts, strict=False)).get(split) or 1.0
+        amount = dict(zip(SPLITS, amounts, strict=False)).get(split) or 1.0
         samples = [s for m in self.members for s in keep_classes(read_split(m, split), self.spec.names, "background")]
         return spread(samples, amount)
 
 
 def portable_data(data: str) -> str:
     """A `data=` that means the same files in any working folder."""
-    return ",".join(portable_name(find_data_yaml(name)) for name in _listed(data))
+    return ",".join(portable_name(find_data_yaml(name)) for name in listed_paths(data))
 
 
 def roots_exist(root: str) -> bool:
     """An empty folder does not count, or a checkpoint could have a dataset downloaded into any."""
-    return all(Path(folder).is_dir() and any(Path(folder).iterdir()) for folder in _listed(root))
-
-
-def _listed(text: str) -> list[str]:
-    return [text] if Path(text).exists() else [part.strip(" '\"") for part in text.strip("[]").split(",")]
+    return all(Path(folder).is_dir() and any(Path(folder).iterdir()) for folder in listed_paths(root))
 
 
 def _merged(members: Sequence[DataSpec]) -> DataSpec:

@@ -14,9 +14,9 @@ from yolo_uav.data.reading import names_in_labels
 from yolo_uav.data.sensor_keys import TRUTH, read_sensors
 from yolo_uav.data.sensors import PLAIN, Sensors
 from yolo_uav.errors import BadFileError, MissingFileError, suggest
-from yolo_uav.files import find_file, shipped_folder
+from yolo_uav.files import find_file, read_yaml_as_typed, shipped_folder
 from yolo_uav.text.names import name_key
-from yolo_uav.text.synonyms import SUFFIX, bind_synonyms, match_class, read_synonyms, read_yaml_as_typed, word_lists
+from yolo_uav.text.synonyms import SUFFIX, bind_synonyms, match_class, read_synonyms, word_lists
 
 SPLITS = ("train", "val", "test")
 MAX_CLASSES = 100_000

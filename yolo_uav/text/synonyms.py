@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from yolo_uav.errors import ArgumentError, BadFileError, suggest
-from yolo_uav.files import MAX_YAML_BYTES, read_text, read_yaml, replacing, shipped_folder
+from yolo_uav.files import MAX_YAML_BYTES, read_text, read_yaml_as_typed, replacing, shipped_folder
 from yolo_uav.text.names import name_key
 
 SUFFIX = ".synonyms.yaml"
@@ -18,13 +18,6 @@ _HEADER = """\
 # and a prompt that is one of them finds the class. A synonym belongs to one class and is not the name of another.
 # Those filled in come from the model-written lists that yolo_uav ships: check that they fit your classes.
 """
-
-
-def read_yaml_as_typed(path: Path) -> dict[str, Any]:
-    """Read YAML with every value left as text, so that classes called `no` or `010` are not False and 8."""
-    plain = read_yaml(path)
-    typed = yaml.load(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
-    return {key: value for key, value in typed.items() if plain.get(key, value) is not None}
 
 
 def word_lists(mapping: Any, where: str) -> dict[str, tuple[str, ...]]:

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from yolo_uav.data.formats.labels import BAD_ROW, NO_IMAGE, Entry, Row, Scan, around, from_xywh, read_json
+from yolo_uav.data.formats.labels import BAD_ROW, NO_IMAGE, Entry, Row, Scan, around, from_xywh
 from yolo_uav.errors import BadFileError, MissingFileError
+from yolo_uav.files import read_json
 
 _PROBES = 200
 """How many of a file's images are looked for to choose their folder."""

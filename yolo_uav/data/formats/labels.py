@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from yolo_uav.data.formats.pairing import Finder
-from yolo_uav.errors import BadFileError, one_line
+from yolo_uav.errors import BadFileError
 from yolo_uav.files import read_text
 
 if TYPE_CHECKING:
     from yolo_uav.data.spec import DataSpec
 
 MAX_TEXT_BYTES = 64 << 20
-MAX_JSON_BYTES = 1 << 30
 BAD_ROW = "label rows skipped"
 NO_IMAGE = "labelled or listed images that are missing"
 NO_LABELS = "images left out because they have no labels"
@@ -162,15 +160,6 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
             raise BadFileError(f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8.")
         if _FIELD.search(line) and not _COMMENT.match(line):
             yield number, line.strip()
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path, MAX_JSON_BYTES))
-    except json.JSONDecodeError as error:
-        raise BadFileError(f"{path}:{error.lineno}: invalid JSON ({error.msg}). Correct or export it again.") from None
-    except (RecursionError, ValueError) as error:
-        raise BadFileError(f"{path}:1: invalid JSON ({one_line(error)}). Correct or export it again.") from None
 
 
 def fields(line: str) -> list[str]:

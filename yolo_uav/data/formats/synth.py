@@ -9,9 +9,10 @@ from math import isfinite
 from pathlib import Path
 from typing import Any, TypedDict
 
-from yolo_uav.data.formats.labels import Entry, Row, Scan, from_xywh, read_json
+from yolo_uav.data.formats.labels import Entry, Row, Scan, from_xywh
 from yolo_uav.data.formats.pairing import mirrors
 from yolo_uav.errors import BadFileError
+from yolo_uav.files import read_json
 
 FORMAT_VERSION = 1
 RECORDS = "records"

@@ -11,9 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from yolo_uav.data.formats.labels import BAD_ROW, NO_IMAGE, NO_LABELS, Entry, Row, Scan, numbers, read_json
+from yolo_uav.data.formats.labels import BAD_ROW, NO_IMAGE, NO_LABELS, Entry, Row, Scan, numbers
 from yolo_uav.data.formats.pairing import seeded_split
 from yolo_uav.errors import BadFileError
+from yolo_uav.files import read_json
 
 VAL_SHARE = 0.2
 _UNUSED_IDS = {14, 16, 22, 30, 31, 39, 43, 46, 48, 58, 67, 68, 69, 70, 75, 78, 80, 81, 82, 85, 87, 88, 90, 92}

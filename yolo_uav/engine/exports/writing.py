@@ -1,13 +1,8 @@
 """`export`: from a checkpoint and arguments to a file that has been opened and run once."""
 
-import os
-import shutil
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -25,7 +20,7 @@ from yolo_uav.engine.exports.tracing import trace
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.runtime import for_inference
 from yolo_uav.errors import ArgumentError
-from yolo_uav.files import portable_name
+from yolo_uav.files import portable_name, replacing
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.stock.yolo import StockYOLO
 from yolo_uav.nn.yolo import TextYOLO
@@ -62,7 +57,7 @@ def export_model(checkpoint: Checkpoint, origin: Path, args: Any, callbacks: Cal
     LOGGER.info(f"Exporting {origin.name} for {kind.runtime}: {checkpoint.scaling}, as inputs of {shape}")
     calibration = calibration_inputs(checkpoint, prompts, side_px, hardware, args) if args.quantize == 8 else ()
     failure = f"{kind.runtime} cannot take this model ({{}}). Try a fixed imgsz=, or another format."
-    with _whole(path) as scratch, explained(failure), warnings.catch_warnings(action="ignore"):
+    with replacing(path) as scratch, explained(failure), warnings.catch_warnings(action="ignore"):
         network = for_inference(source, hardware)
         words = prompts.new_embeddings[: 0 if args.text_input else None]
         images = _noise(network, args.batch, side_px, TRACED_PX).to(hardware.device)
@@ -141,19 +136,3 @@ def _try(path: Path, prompts: Prompts, images: torch.Tensor) -> None:
     network = open_export(path).network
     if prompts.names:
         network.detect(images, network.resolve(prompts.names))
-
-
-@contextmanager
-def _whole(path: Path) -> Iterator[Path]:
-    """Yield a place to write a file or a folder, which takes the place of `path` only once the block has ended."""
-    with TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        yield (written := Path(folder, path.name))
-        ours = list(written.iterdir()) if written.is_dir() else [written]
-        for file in ours:
-            with file.open("rb+") as opened:
-                os.fsync(opened.fileno())
-        if written.is_dir() and path.is_dir():  # What the user has put there stays.
-            names = [file.name for file in ours]
-            shutil.copytree(path, written, True, lambda at, _: names * (at == str(path)), dirs_exist_ok=True)
-            path.rename(Path(folder, "replaced"))
-        written.replace(path)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
-import yaml
 from ultralytics.utils import LOGGER, TQDM
 
 from yolo_uav.data.formats import synth
@@ -19,7 +18,7 @@ from yolo_uav.data.masks import outline_objects
 from yolo_uav.data.reading import MAX_SHOWN, listed
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.errors import ArgumentError, BadFileError, one_line
-from yolo_uav.files import refuse_to_overwrite, replacing, write_bytes
+from yolo_uav.files import refuse_to_overwrite, replacing, write_bytes, write_yaml
 from yolo_uav.geo.camera import Camera
 from yolo_uav.synth.labelling.depth import View
 from yolo_uav.synth.labelling.instances import separate
@@ -62,7 +61,7 @@ def annotate_recording(spec: DataSpec, out: Path, exist_ok: bool) -> Path:
                 (val if groups[number] in for_val else train).add(image, objects)
     splits = {split: f"{split}.json" for split, file in (("train", train), ("val", val)) if file.images}
     content = {**splits, "images": str(spec.root), "names": [*spec.names], "ignore": legend.names[len(spec.names) :]}
-    write_bytes(paths[3], yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False).encode())
+    write_yaml(paths[3], content)
     LOGGER.info(f"Wrote {whole.count} objects in {len(whole.images)} images to {paths[0]}")
     (report := out / "problems.txt").unlink(missing_ok=True)
     if problems:

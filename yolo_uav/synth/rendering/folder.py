@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
 from yolo_uav.data.formats.synth import FORMAT_VERSION, RECORDS
 from yolo_uav.data.imagery import read_image
 from yolo_uav.data.masks import outline_objects
 from yolo_uav.errors import YOLOUAVError
-from yolo_uav.files import read_yaml, replacing, shipped_folder, write_bytes
+from yolo_uav.files import read_yaml, replacing, shipped_folder, write_bytes, write_yaml
 from yolo_uav.geo.camera import Camera
 from yolo_uav.synth.rendering.blender import Passes
 from yolo_uav.text.names import name_key
@@ -57,7 +56,7 @@ class Folder:
             "sizes": {name: [round(side, 2) for side in size] for name, size in sizes_m.items()},
         }
         if not (path := self.root / "data.yaml").exists():
-            write_bytes(path, yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False).encode())
+            write_yaml(path, content)
         return path
 
     def has(self, frame: Frame) -> bool:

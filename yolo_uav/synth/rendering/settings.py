@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from yolo_uav.data.formats.labels import read_json
 from yolo_uav.errors import ArgumentError, BadFileError, suggest
-from yolo_uav.files import write_bytes
+from yolo_uav.files import read_json, write_bytes
 from yolo_uav.synth.rendering.folder import Frame
 from yolo_uav.synth.scenes.flights import ASPECT, PRESETS
 from yolo_uav.synth.scenes.grounds import GROUNDS
