@@ -22,6 +22,8 @@ UNKNOWN = "unknown"
 """The name of the class that `unknown=True` adds."""
 PADDING_GREY = 114
 """What networks see beyond the edge of an image."""
+LEAST_CROP_PX = 256
+"""The side of the smallest training crop, unless a family of networks says otherwise."""
 PROPOSER_EVERY = 2
 """One training crop in so many gets painted shapes, and teaches the proposer."""
 MASK_CELLS = 28

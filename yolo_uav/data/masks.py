@@ -52,20 +52,24 @@ def united(segmentations: Iterable[Any], size_hw: tuple[int, ...]) -> RunLengths
     return {"size": list(size_hw), "counts": counts if isinstance(counts, str) else counts.decode()}
 
 
-def whole_mask(sample: Sample, segmentation: Any) -> RunLengths:
-    """One of a sample's masks, or an error that names the image."""
+def box_polygon(x1: float, y1: float, x2: float, y2: float) -> list[list[float]]:
+    return [[x1, y1, x2, y1, x2, y2, x1, y2]]
+
+
+def mask_of(sample: Sample, objects: Iterable[int]) -> RunLengths:
+    """One mask for some of a sample's objects. Their boxes stand in if it has no masks."""
+    parts = [sample.masks[n] if sample.masks else box_polygon(*sample.boxes_xyxy[n].tolist()) for n in objects]
     try:
-        return united([segmentation], sample.size_wh[::-1])
+        return united(parts, sample.size_wh[::-1])
     except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
         raise BadFileError(f"{sample.path} has a mask that cannot be read ({one_line(error)}). Correct it.") from None
 
 
 def over_box(sample: Sample, place: int) -> NDArray[np.uint8]:
     """An object's mask, from 0 to 255, on a grid over its box that is twice as fine as a network's, in a rim of 0."""
-    assert sample.masks
-    mask, box, side = sample.masks[place], sample.boxes_xyxy[place], 2 * MASK_CELLS
+    box, side = sample.boxes_xyxy[place], 2 * MASK_CELLS
     x1, y1, x2, y2 = _pixel_box(box, sample.size_wh)
-    pixels = np.ascontiguousarray(coco_masks.decode(whole_mask(sample, mask))[y1:y2, x1:x2]) * np.uint8(255)
+    pixels = np.ascontiguousarray(coco_masks.decode(mask_of(sample, [place]))[y1:y2, x1:x2]) * np.uint8(255)
     to_grid = np.diag(side / (box[2:] - box[:2]))
     return np.pad(warped(pixels, to_grid, to_grid @ ((x1, y1) - box[:2]), side), 1)
 

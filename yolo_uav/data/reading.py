@@ -15,7 +15,7 @@ from yolo_uav.data.formats.labels import BAD_ROW, Entry, Problem, Scan
 from yolo_uav.data.formats.pairing import AbsentError, plain_errors
 from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.records import Sample
-from yolo_uav.text.names import name_key
+from yolo_uav.text.names import distinct, name_key
 
 if TYPE_CHECKING:
     from yolo_uav.data.spec import DataSpec
@@ -79,10 +79,8 @@ def names_in_labels(spec: DataSpec) -> tuple[str, ...]:
     with plain_errors():
         scan, entries = _list_entries(spec, next(iter(spec.sources)))
         found = scan.declared or sorted({str(row.label) for entry in entries for row in entry.rows}, key=_alphabetical)
-    first = dict.fromkeys(map(name_key, ("", *spec.texts("ignore"))), "")
-    for name in found:
-        first.setdefault(name_key(name), name)
-    return tuple(filter(None, first.values()))
+    ignored = set(map(name_key, spec.texts("ignore")))
+    return tuple(name for name in distinct(found) if name_key(name) not in ignored)
 
 
 def _alphabetical(name: str) -> tuple[str, str]:

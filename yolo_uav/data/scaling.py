@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from yolo_uav.errors import ArgumentError
 from yolo_uav.geo.camera import focal_of
-from yolo_uav.records import Sample
+from yolo_uav.records import LEAST_CROP_PX, Sample
 
 SMALL_OBJECT_PX = 20
 """The size, two and a half cells of the finest map, that a dataset's smallest tenth of objects is brought to."""
 FACTOR_LIMITS = (0.05, 1.0)
-LEAST_CROP_PX, MOST_CROP_PX = 256, 640
+MOST_CROP_PX = 640
 CROP_MARGIN, LONG_PERCENTILE = 1.5, 98
 """A crop is this many times as wide as all but the longest 2% of objects."""
 FAMILIAR_PERCENTILES = (10, 95)

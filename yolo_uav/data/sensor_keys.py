@@ -48,7 +48,8 @@ def _modality(name: str, keys: Any, where: str) -> Modality:
     keys = {key.strip().lower(): value for key, value in keys.items()}
     for key, value in keys.items():
         if key not in _KEYS:
-            raise BadFileError(f"{where}: `{key}` is not a key.{suggest(key, _KEYS) or f' Use {_listed(_KEYS)}.'}")
+            hint = suggest(key, _KEYS) or f" Use {', '.join(_KEYS)}."
+            raise BadFileError(f"{where}: `{key}` is not a key.{hint}")
         if key in ("folder", "suffix", "kind", "resize") and not isinstance(value, str):
             raise BadFileError(f"{where}: `{key}` must be a single value.")
     bands, crop = _numbers(keys, "bands", None, where), _numbers(keys, "crop", 4, where)
@@ -56,7 +57,7 @@ def _modality(name: str, keys: Any, where: str) -> Modality:
     kind = _KINDS.get(name_key(keys.get("kind", name)), None if "kind" in keys else "bands" if bands else "intensity")
     resize = TRUTH.get(keys.get("resize", "false").lower())
     rules = [
-        (kind is not None, f"`kind` must be one of {_listed(get_args(Kind))}"),
+        (kind is not None, f"`kind` must be one of {', '.join(get_args(Kind))}"),
         (resize is not None, "`resize` must be true or false"),
         (not (resize and homography), "give `resize` or `homography`, not both"),
         (all(band >= 1 and band.is_integer() for band in bands), "`bands` count from 1"),
@@ -91,7 +92,3 @@ def _numbers(keys: dict[str, Any], key: str, count: int | None, where: str) -> t
     if not values.size or values.size != (count or values.size) or not np.isfinite(values).all():
         raise BadFileError(f"{where}: `{key}` must be a list of {f'{count} ' if count else ''}numbers.")
     return tuple(values.tolist())
-
-
-def _listed(words: tuple[str, ...]) -> str:
-    return ", ".join(words)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from hotcoco import mask as coco_masks
 from ultralytics.utils import LOGGER
 
-from yolo_uav.data.masks import RunLengths, united
+from yolo_uav.data.masks import RunLengths, mask_of, united
 from yolo_uav.data.merging import Datasets
 from yolo_uav.data.sensors import Sensors
 from yolo_uav.data.spec import DataSpec
@@ -19,7 +19,7 @@ from yolo_uav.language.sentences import checked_sentence
 from yolo_uav.records import Sample
 from yolo_uav.synth.describing.captions import captions_of
 from yolo_uav.synth.describing.contents import Contents, narrower_classes
-from yolo_uav.synth.describing.describer import mask_of, name_and_chance
+from yolo_uav.synth.describing.describer import name_and_chance
 from yolo_uav.synth.describing.expressions import expressions_of
 
 MAX_FILE_BYTES = 2 << 30

@@ -20,6 +20,8 @@ ANY_SIZE = {"area_rng": [[0, 1e18]], "area_rng_lbl": ["all"]}
 RECALL_BOXES = 100
 BATCH_IMAGES = 32
 Records = list[dict[str, Any]]
+Tables = dict[str, NDArray[np.float64]]
+"""COCO's `precision` (T, R, C, sizes, caps) and `recall` (T, C, sizes, caps)."""
 Rows = NDArray[np.float32]
 """One image's predictions: x1, y1, x2, y2, confidence, class."""
 
@@ -43,8 +45,8 @@ def coco_scores(samples: Sequence[Sample], predictions: Sequence[Rows]) -> CocoS
 
     Ignored regions are COCO's crowds: a box that matches no object and lies in one is neither right nor wrong.
     """
-    tables = _evaluate(samples, predictions, max_dets=[RECALL_BOXES, no_cap(predictions)]).eval or {}
-    precision, recall = (np.where(tables[key] < 0, np.nan, tables[key]) for key in ("precision", "recall"))
+    tables = _evaluate(samples, predictions, max_dets=[RECALL_BOXES, no_cap(predictions)])
+    precision, recall = tables["precision"], tables["recall"]
     by_size = {size: mean(precision[..., index, -1]) for index, size in enumerate(SIZES, start=1)}
     return CocoScores(precision[..., 0, -1], by_size, recall[0, :, 0, 0])
 
@@ -74,11 +76,10 @@ def all_point_ap(
     counts = np.bincount(np.concatenate([sample.class_ids for sample in samples]), minlength=len(samples[0].names))
     middles = [(np.arange(count) + 0.5) / max(count, 1) for count in counts]
     recalls = np.unique(np.concatenate(middles))
-    settings = {"iou_thrs": thresholds, "rec_thrs": recalls.tolist(), "max_dets": [no_cap(predictions)]}
-    precision = (_evaluate(samples, predictions, **settings, **ANY_SIZE).eval or {})["precision"]
+    precision = _envelope(samples, predictions, thresholds, recalls.tolist())
     ap = np.full((len(thresholds), len(counts)), np.nan)
     for class_id in counts.nonzero()[0]:
-        ap[:, class_id] = precision[..., class_id, 0, 0][:, recalls.searchsorted(middles[class_id])].mean(axis=1)
+        ap[:, class_id] = precision[:, recalls.searchsorted(middles[class_id]), class_id].mean(axis=1)
     return ap
 
 
@@ -86,24 +87,34 @@ def eleven_point_ap(
     samples: Sequence[Sample], predictions: Sequence[Rows], thresholds: list[float]
 ) -> NDArray[np.float64]:
     """(len(thresholds), C): the mean of the precision envelope at recalls of 0, 0.1 and so on, as in VOC2007."""
-    recalls = [step / 10 for step in range(11)]
+    return np.asarray(_envelope(samples, predictions, thresholds, [step / 10 for step in range(11)]).mean(axis=1))
+
+
+def _envelope(
+    samples: Sequence[Sample], predictions: Sequence[Rows], thresholds: list[float], recalls: list[float]
+) -> NDArray[np.float64]:
+    """(len(thresholds), len(recalls), C): the best precision at each recall or more."""
     settings = {"iou_thrs": thresholds, "rec_thrs": recalls, "max_dets": [no_cap(predictions)]}
-    precision = (_evaluate(samples, predictions, **settings, **ANY_SIZE).eval or {})["precision"][..., 0, 0]
-    return np.asarray(np.where(precision < 0, np.nan, precision).mean(axis=1))
+    return _evaluate(samples, predictions, **settings, **ANY_SIZE)["precision"][..., 0, 0]
 
 
 def no_cap(predictions: Sequence[Rows]) -> int:
     return max(RECALL_BOXES + 1, *map(len, predictions))
 
 
-def _evaluate(samples: Sequence[Sample], predictions: Sequence[Rows], **settings: Any) -> hotcoco.COCOeval:
+def _evaluate(samples: Sequence[Sample], predictions: Sequence[Rows], **settings: Any) -> Tables:
     """COCO's evaluation, with `settings` in place of its parameters."""
     stream = hotcoco.StreamingEval(categories(samples), params=coco_params(samples, **settings))
     for batch in _in_batches(samples, predictions):
         stream.update(*batch)
+    return finished(stream)
+
+
+def finished(stream: hotcoco.StreamingEval) -> Tables:
     evaluation = stream.finalize()
     evaluation.accumulate()
-    return evaluation
+    tables = evaluation.eval or {}
+    return {key: np.where(tables[key] < 0, np.nan, tables[key]) for key in ("precision", "recall")}
 
 
 def coco_params(samples: Sequence[Sample], **settings: Any) -> hotcoco.Params:

@@ -6,8 +6,17 @@ import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
-from yolo_uav.data.masks import RunLengths, whole_mask
-from yolo_uav.metrics.detection import ANY_SIZE, Records, Rows, categories, coco_annotations, coco_params, no_cap
+from yolo_uav.data.masks import RunLengths, box_polygon, mask_of, united
+from yolo_uav.metrics.detection import (
+    ANY_SIZE,
+    Records,
+    Rows,
+    categories,
+    coco_annotations,
+    coco_params,
+    finished,
+    no_cap,
+)
 from yolo_uav.records import Sample
 
 
@@ -22,25 +31,19 @@ def mask_ap(
     for number, (sample, rows, drawn) in enumerate(zip(samples, predictions, masks, strict=True)):
         if len(sample.class_ids) and not sample.masks:
             continue
-        truth, (width, height) = (
-            with_masks(sample, coco_annotations(samples, range(number, number + 1))),
-            sample.size_wh,
-        )
+        truth, (width, height) = coco_annotations(samples, range(number, number + 1)), sample.size_wh
         found = [
             {"image_id": number, "category_id": int(row[5]), "score": row[4], "segmentation": mask}
             for row, mask in zip(rows.tolist(), drawn, strict=True)
         ]
-        stream.update([{"id": number, "width": width, "height": height}], truth, found)
-    evaluation = stream.finalize()
-    evaluation.accumulate()
-    precision = (evaluation.eval or {})["precision"][..., 0, 0]
-    return np.asarray(np.where(precision < 0, np.nan, precision).mean(axis=1))
+        stream.update([{"id": number, "width": width, "height": height}], with_masks(sample, truth), found)
+    return np.asarray(finished(stream)["precision"][..., 0, 0].mean(axis=1))
 
 
 def with_masks(sample: Sample, truth: Records) -> Records:
     """One image's annotations, of which the objects come first. What has no mask of its own fills its box."""
     for place, item in enumerate(truth):
         x, y, across, down = item["bbox"]
-        box = [[x, y, x + across, y, x + across, y + down, x, y + down]]
-        item["segmentation"] = whole_mask(sample, box if item["iscrowd"] or not sample.masks else sample.masks[place])
+        box = box_polygon(x, y, x + across, y + down)
+        item["segmentation"] = united([box], sample.size_wh[::-1]) if item["iscrowd"] else mask_of(sample, [place])
     return truth

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from yolo_uav.nn.backbone import Trunk
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.targets import Targets
-from yolo_uav.records import Detections, MaskMaps
+from yolo_uav.records import LEAST_CROP_PX, Detections, MaskMaps
 from yolo_uav.text.vocabulary import Encode, Prompts, Vocabulary, sample_classes, with_synonyms
 
 CLEAR_SCORE, CLEAR_LOGIT = 0.1, -2.5
@@ -50,7 +50,7 @@ class Detector(nn.Module, ABC):
     trunk: Trunk
     fine_tuning_rate = 1.0
     """The share of its YAML's `lr0` for a run that starts from trained weights."""
-    least_crop_px = 256
+    least_crop_px = LEAST_CROP_PX
     """A smaller training crop would not hold all that a cell can see."""
     fixed_input = False
     """Whether it works only on inputs of the size that it was trained on, which is then `tile_px`."""

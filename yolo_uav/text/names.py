@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _SEPARATORS = re.compile(r"[\s_\-\u2010-\u2015]+")
 
@@ -14,3 +15,11 @@ def name_key(name: str) -> str:
 def spoken(name: str) -> str:
     """A name as words for the text encoder: `Storage_Tank` becomes `storage tank`."""
     return _SEPARATORS.sub(" ", name).strip().lower()
+
+
+def distinct(words: Iterable[str]) -> tuple[str, ...]:
+    """The first spelling of each name, in their order. What is only separators is no name."""
+    first: dict[str, str] = {}
+    for word in words:
+        first.setdefault(name_key(word), word)
+    return tuple(word for key, word in first.items() if key)

@@ -7,7 +7,7 @@ from typing import Any
 
 from yolo_uav.errors import ArgumentError, BadFileError
 from yolo_uav.files import read_text
-from yolo_uav.text.names import name_key
+from yolo_uav.text.names import distinct, name_key
 
 MAX_PROMPTS, MAX_PROMPT_LENGTH, MAX_FILE_BYTES = 1000, 200, 1 << 20
 FILE_SUFFIXES = (".txt", ".csv", ".tsv", ".names")
@@ -36,14 +36,13 @@ def read_prompts(value: Any) -> list[str]:
     """Read `prompts=`: words, or a file of them. A word that is repeated in any spelling counts once."""
     if isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(FILE_SUFFIXES)):
         value = _words_in(Path(value).expanduser())
-    prompts: dict[str, str] = {}
-    for word in read_words(value):
+    prompts = distinct(read_words(value))
+    for word in prompts:
         if len(word) > MAX_PROMPT_LENGTH:
             raise ArgumentError(f"The prompt '{word[:40]}...' is over {MAX_PROMPT_LENGTH} characters. Shorten it.")
-        prompts.setdefault(name_key(word), word)
     if len(prompts) > MAX_PROMPTS:
         raise ArgumentError(f"{len(prompts)} prompts are more than the limit of {MAX_PROMPTS}. Split them over runs.")
-    return list(prompts.values())
+    return list(prompts)
 
 
 def _words_in(path: Path) -> list[str]:

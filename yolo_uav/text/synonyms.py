@@ -1,7 +1,7 @@
 """Synonym files: `class: [synonym, ...]` in YAML, for the class extension of UAV-OVD (eq. 14)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import yaml
 
 from yolo_uav.errors import ArgumentError, BadFileError, suggest
 from yolo_uav.files import MAX_YAML_BYTES, read_text, read_yaml_as_typed, replacing, shipped_folder
-from yolo_uav.text.names import name_key
+from yolo_uav.text.names import distinct, name_key
 
 SUFFIX = ".synonyms.yaml"
 _HEADER = """\
@@ -29,7 +29,7 @@ def word_lists(mapping: Any, where: str) -> dict[str, tuple[str, ...]]:
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise BadFileError(f"{where}: '{name}' must have a list of words, as in `{name}: [word, word]`.")
-        lists[name.strip()] = _distinct(word.strip() for word in words if value not in ("null", "~"))
+        lists[name.strip()] = distinct(word.strip() for word in words if value not in ("null", "~"))
     return lists
 
 
@@ -96,17 +96,10 @@ def shipped_synonyms(name: str) -> tuple[str, ...]:
     key, groups = name_key(name), _shipped_groups()
     found = [group for group in groups if name_key(group[0]) == key]
     found = found or [group for group in groups if key in map(name_key, group)]
-    return _distinct(word for group in found for word in group if name_key(word) != key)
+    return distinct(word for group in found for word in group if name_key(word) != key)
 
 
 @cache
 def _shipped_groups() -> list[tuple[str, ...]]:
     files = sorted(shipped_folder("datasets_yaml").glob(f"*{SUFFIX}"))
     return [(name, *words) for file in files for name, words in read_synonyms(file).items()]
-
-
-def _distinct(words: Iterable[str]) -> tuple[str, ...]:
-    first: dict[str, str] = {}
-    for word in words:
-        first.setdefault(name_key(word), word)
-    return tuple(word for key, word in first.items() if key)

@@ -12,9 +12,9 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from yolo_uav.data.augment import Augmentation
+from yolo_uav.data.masks import mask_of
 from yolo_uav.data.scaling import pixel_matrix
 from yolo_uav.records import Sample
-from yolo_uav.synth.describing.describer import mask_of
 
 MARGIN, MARGIN_PX = 1.2, 4
 JITTER = 0.045

@@ -8,14 +8,13 @@ from hotcoco import mask as coco_masks
 from ultralytics.utils import TQDM
 
 from yolo_uav.data.imagery import read_image
-from yolo_uav.data.masks import RunLengths, united
+from yolo_uav.data.masks import RunLengths, mask_of, united
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.language.descriptions import Described
 from yolo_uav.language.referring.answers import Answerer
 from yolo_uav.language.referring.network import Referrer
 from yolo_uav.language.scores import Scores
 from yolo_uav.metrics.referring import Overlap, referring_figures
-from yolo_uav.synth.describing.describer import mask_of
 
 
 def score(network: Referrer, items: Sequence[Described], args: Any, hardware: Hardware) -> Scores:

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from ultralytics.utils import LOGGER, TQDM
 
-from yolo_uav.data.masks import RunLengths, united
+from yolo_uav.data.masks import mask_of
 from yolo_uav.data.reading import read_split
 from yolo_uav.data.spec import DataSpec
-from yolo_uav.errors import BadFileError, one_line
 from yolo_uav.files import refuse_to_overwrite, replacing
 from yolo_uav.records import Sample
 from yolo_uav.synth.describing.captions import captions_of
@@ -39,17 +38,6 @@ def name_and_chance(sample: Sample, root: Path, seed: int) -> tuple[str, np.rand
     """An image's path from the dataset's root, which with `seed` alone decides its wording."""
     name = Path(os.path.relpath(sample.path, root)).as_posix()
     return name, np.random.default_rng([abs(seed), zlib.crc32(os.fsencode(name))])
-
-
-def mask_of(sample: Sample, objects: Sequence[int]) -> RunLengths:
-    """One mask for the objects. Their boxes stand in if the dataset has no masks."""
-    boxes = sample.boxes_xyxy[list(objects)].tolist()
-    parts = [[[x1, y1, x2, y1, x2, y2, x1, y2]] for x1, y1, x2, y2 in boxes]
-    try:
-        return united([sample.masks[index] for index in objects] if sample.masks else parts, sample.size_wh[::-1])
-    except (ValueError, TypeError, KeyError) as error:
-        cause = f"a mask in its labels cannot be read ({one_line(error)})"
-        raise BadFileError(f"{sample.path}: {cause}. Export the labels again.") from None
 
 
 def describe(

@@ -8,14 +8,14 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from ultralytics.utils.patches import imread_unicode
 
+from yolo_uav.data.imagery import read_values
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.errors import BadFileError
 from yolo_uav.synth.labelling.depth import FARTHEST_M, Depth
 from yolo_uav.synth.labelling.recordings import DEPTH_PERSPECTIVE, DEPTH_VIS
 from yolo_uav.text.names import name_key
-from yolo_uav.text.synonyms import match_class, word_lists
+from yolo_uav.text.synonyms import match_class
 
 MAX_CLASSES, STRANGER = 254, 255
 DEFAULT_FOV_DEG = 90.0
@@ -61,7 +61,7 @@ class Legend:
     def _table(self, key: str, parse: Callable[[Any], Any], form: str) -> list[tuple[str, Any]]:
         where, rows = f"{self.spec.yaml_path}: `{key}`", self.spec.options.get(key, {})
         if not isinstance(rows, dict):
-            word_lists(rows, where)
+            raise BadFileError(f"{where} must have a line for each class, with its name and then {form}.")
         found = []
         for label, values in rows.items():
             try:
@@ -117,9 +117,7 @@ class Legend:
 def _decoded(path: Path, flags: int) -> NDArray[Any]:
     if not path.is_file():
         raise BadFileError(f"{path} does not exist. Put it there, or remove the frame's other images.")
-    if (image := imread_unicode(path, flags)) is None:
-        raise BadFileError(f"{path} cannot be decoded: it is cut off, or no image. Replace it.")
-    return np.asarray(image)
+    return read_values(path, flags)
 
 
 def _colour(values: Any) -> int:
