@@ -38,6 +38,11 @@ def test_a_nadir_photo_worked_by_hand(tmp_path):
     assert located(path, [(400, 150), (200, 0)], fov=90) == pytest.approx(np.array([(0, -50), (37.5, 0)]), abs=0.002)
 
 
+def test_flight_data_is_read_whatever_the_file_is_called(tmp_path):
+    path = photo(tmp_path / "a.webp", SIZE).rename(tmp_path / "a.jpg")
+    assert located(path, [(400, 150)], fov=90)[0] == pytest.approx((50, 0), abs=0.01)
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     st.tuples(st.floats(-180, 180), st.floats(-80, 80)).filter(lambda place: abs(place[1]) > 1e-3),
