@@ -28,7 +28,8 @@ fi
 # These train and prompt the text-guided models, on a CLIP that they make.
 python -m pytest tests/test_predict_and_val.py tests/test_checkpoint.py tests/test_uav_yolo.py tests/test_new_words.py \
   tests/test_fusion.py tests/test_masks.py
-python benchmarks/predict_speed.py
+python -m yolo_uav benchmark device=0
+python benchmarks/predict_speed.py uav-yolo-n.pt yolo_uav/sample.jpg "$out/peers"
 if [ $# -gt 1 ]; then
   python -m yolo_uav train model=uav-rtdetr.yaml pretrained=False data=nwpu.yaml root="$2" time=0.05 \
     device=0 project="$out" name=nwpu

@@ -1,22 +1,23 @@
 """Race tiled `predict` against SAHI, with the same weights and tiles. Needs the `benchmarks` extra.
 
-Usage: python benchmarks/race_sahi.py speed CHECKPOINT.pt PHOTO ...
+Usage: python benchmarks/race_sahi.py speed CHECKPOINT.pt PHOTO [DATA.yaml ROOT]
        python benchmarks/race_sahi.py accuracy CHECKPOINT.pt VISDRONE_FOLDER
 
 SAHI runs a stock YOLO in stock Ultralytics. It runs any other model through our `predict`, one tile at a time, which
-compares only the ways of joining tiles.
+compares only the ways of joining tiles. With a dataset, our OpenVINO exports run too.
 """
 
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from turns import race
 
 from yolo_uav import YOLOUAV
 from yolo_uav.data.headers import upright_size
@@ -27,7 +28,7 @@ from yolo_uav.inference.tiling import tile_grid
 from yolo_uav.metrics.detection import coco_scores, mean
 
 TILE_PX, OVERLAP = 640, 0.2
-ROUNDS, WARM_UP = 5, 1
+ROUNDS = 3
 SCORED_CONFIDENCE = 0.01
 Run = Callable[[str], np.ndarray]
 
@@ -89,30 +90,24 @@ def sahi(weights: str, conf: float, threads: int, low_precision: bool = False, *
     return run
 
 
-def speed(weights: str, *photos: str) -> None:
+def speed(weights: str, photo: str, *dataset: str) -> None:
     from ultralytics.utils import NUM_THREADS
 
     runs = {
         "ours, defaults": ours(weights, 0.25),
-        "ours, fp32": ours(weights, 0.25, amp=False),
-        "SAHI, defaults": sahi(weights, 0.25, NUM_THREADS),
-        "SAHI, every core, fp32": sahi(weights, 0.25, cores()),
-        "SAHI, every core, fp32, 8 tiles a batch": sahi(weights, 0.25, cores(), batch_size=8),
-        "SAHI, every core, our precision": sahi(weights, 0.25, cores(), low_precision=True),
-        "SAHI, all of these": sahi(weights, 0.25, cores(), low_precision=True, batch_size=8),
+        f"SAHI, defaults ({NUM_THREADS} thread)": sahi(weights, 0.25, NUM_THREADS),
+        "SAHI, every core": sahi(weights, 0.25, cores()),
+        "SAHI, every core, 8 tiles a batch": sahi(weights, 0.25, cores(), batch_size=8),
     }
-    for photo in photos:
-        times: dict[str, list[float]] = {name: [] for name in runs}
-        boxes = {}
-        for _ in range(WARM_UP + ROUNDS):
-            for name, run in runs.items():
-                began = time.perf_counter()
-                boxes[name] = len(run(photo))
-                times[name].append(time.perf_counter() - began)
-        medians = {name: statistics.median(seconds[WARM_UP:]) * 1000 for name, seconds in times.items()}
-        print(f"\n{Path(photo).name}: median of {ROUNDS}, its ratio to ours at defaults, and the boxes found")
-        for name, ms in medians.items():
-            print(f"  {name:<42}{ms:7.0f} ms{ms / medians['ours, defaults']:7.2f}x{boxes[name]:6}")
+    if torch.cpu._is_avx512_bf16_supported():
+        runs["SAHI, every core, bf16 as ours, 8 a batch"] = sahi(weights, 0.25, cores(), True, batch_size=8)
+    with tempfile.TemporaryDirectory() as folder:
+        if dataset:
+            YOLOUAV(weights).save(copy := Path(folder, "model.pt"))
+            export = partial(YOLOUAV(copy).export, format="openvino")
+            runs["ours, OpenVINO"] = ours(export(), 0.25)
+            runs["ours, OpenVINO INT8"] = ours(export(quantize=8, data=dataset[0], root=dataset[1]), 0.25)
+        race(Path(photo).name, runs, photo, ROUNDS)
 
 
 def accuracy(weights: str, root: str) -> None:
