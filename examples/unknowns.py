@@ -1,4 +1,4 @@
-"""Flag the objects that are outside the vocabulary. Here that is only people and boats, so cars and trees are unknown."""
+"""Flag the objects that are outside the vocabulary. With only people and boats in it, cars and trees are unknown."""
 
 from yolo_uav import SAMPLE, YOLOUAV
 
