@@ -4,9 +4,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 import yaml
+from made_runs import FAMILY_RUN
 
 from yolo_uav import YOLOUAV, clock
 from yolo_uav.engine.checkpoint import Checkpoint
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.report import UAVMetrics
 from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError
 from yolo_uav.nn.detr import TextDETR
 
@@ -103,7 +106,7 @@ def test_a_run_keeps_to_its_time_and_ends_at_a_low_rate(tiny_yaml, quick, monkey
     model.add_callback("on_train_batch_end", lambda trainer: rates.append(trainer.optimizer.param_groups[0]["lr"]))
     model.train(**quick, time=0.2)
     assert 0.9 * 720 < now[0] <= 720
-    assert len(rates) > 45
+    assert len(rates) > 55
     assert rates[-1] < 0.1 * max(rates)
 
 
@@ -197,16 +200,44 @@ def test_a_cut_off_training_image_is_named_and_left_out_but_many_are_an_error(
         YOLOUAV(small_frcnn).train(**quick, root=tmp_path / "DIOR")
 
 
-def test_a_cut_off_validation_image_is_named_and_the_run_can_resume(tiny_yaml, quick, dior_root, tmp_path):
-    image = shutil.copytree(dior_root, tmp_path / "DIOR") / "JPEGImages-trainval/00096.jpg"
-    whole = image.read_bytes()
-    image.write_bytes(whole[:3000])
+@pytest.mark.parametrize("time", [None, 0.001])
+def test_a_cut_off_validation_image_is_named_and_left_out(small_frcnn, quick, dior_root, tmp_path, log, time):
+    images = sorted((shutil.copytree(dior_root, tmp_path / "DIOR") / "JPEGImages-trainval").iterdir())[96:]
+    images[0].write_bytes(images[0].read_bytes()[:3000])
+    metrics = YOLOUAV(small_frcnn).train(**quick | FAMILY_RUN | {"epochs": 2}, root=tmp_path / "DIOR", time=time)
+    assert metrics.image_count == log.text.count("00096.jpg cannot be decoded") == 1
+
+
+def test_many_cut_off_validation_images_are_an_error_and_the_run_can_resume(small_frcnn, quick, dior_root, tmp_path):
+    folder = shutil.copytree(dior_root, tmp_path / "DIOR") / "JPEGImages-trainval"
+    for image in sorted(folder.iterdir())[96:102]:
+        image.write_bytes(image.read_bytes()[:3000])
     with pytest.raises(BadFileError, match=r"00096\.jpg"):
-        YOLOUAV(tiny_yaml()).train(**quick | {"epochs": 2}, root=tmp_path / "DIOR")
-    image.write_bytes(whole)
+        YOLOUAV(small_frcnn).train(**quick | FAMILY_RUN | {"epochs": 2, "fraction": [3, 4]}, root=tmp_path / "DIOR")
+    shutil.copytree(dior_root, tmp_path / "DIOR", dirs_exist_ok=True)
     model = YOLOUAV(tmp_path / "train/weights/last.pt")
     model.train(resume=True)
     assert model.trainer.start_epoch == 1
+
+
+@pytest.mark.parametrize(("fitnesses", "passes"), [((0, 1), 2), ((1, 0), 3)])
+def test_closing_repeats_no_pass_and_reports_what_val_and_calibrate_give(model, quick, monkeypatch, fitnesses, passes):
+    """Only a best epoch that is not the last needs one more pass."""
+    network_input, images, scores = Hardware.network_input, [], iter(fitnesses)
+
+    def counted(hardware, batch):
+        images.append(len(batch) * torch.is_inference_mode_enabled())
+        return network_input(hardware, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Hardware, "network_input", counted)
+        patch.setattr(UAVMetrics, "fitness", property(lambda _: next(scores)))
+        reported = model.train(**quick | {"epochs": 2, "fraction": [8, 12], "lr0": 1e-5})
+    assert sum(images) == passes * 12
+    limits = model.checkpoint.calibration.limits
+    assert model.val(plots=False).results_dict == reported.results_dict
+    model.calibrate(project=quick["project"])
+    assert limits and model.checkpoint.calibration.limits == limits
 
 
 def test_a_held_out_parent_is_a_new_word(tiny_yaml, quick, data_yaml, dior_root, tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from yolo_uav.engine.defaults import CONF
 from yolo_uav.errors import ArgumentError, YOLOUAVError, one_line, suggest
 from yolo_uav.files import listed_paths, read_yaml
 from yolo_uav.text.prompts import read_prompts, read_words
@@ -173,7 +174,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "hsv_v": 0.3,
     },
     "val": {"conf": 0.001, "batch": 8},
-    "predict": {"conf": 0.25, "batch": 1, "save": False, "tracker": None},
+    "predict": {"conf": CONF, "batch": 1, "save": False, "tracker": None},
     "export": {"batch": 1, "format": "onnx", "dynamic": None},
     "check": {"batch": 1},
     "caption": {"split": None},

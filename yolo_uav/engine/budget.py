@@ -1,67 +1,81 @@
-"""How much validation a run can afford."""
+"""Which images a run validates on: as many as it can afford, and only those that can be decoded."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 from ultralytics.utils import LOGGER
 
-from yolo_uav import clock
-from yolo_uav.data.subsets import keep_classes, spread
-from yolo_uav.engine.checkpoint import Checkpoint
-from yolo_uav.engine.runtime import Runtime
+from yolo_uav.data.crops import UNREADABLE_SHARE
+from yolo_uav.data.sensors import PLAIN, Sensors
+from yolo_uav.data.subsets import spread
 from yolo_uav.engine.schedule import VALIDATION_SHARE
-from yolo_uav.engine.starting import TrainingData
-from yolo_uav.engine.validator import UAVValidator
-from yolo_uav.metrics.detection import coco_scores
+from yolo_uav.errors import BadFileError
 from yolo_uav.records import Sample
 
 REPORT_SHARE = 0.15
 """The share for the last report where classes are held out, since new words are slow."""
 MIN_EPOCH_IMAGES, MAX_EPOCH_IMAGES = 20, 2000
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class ValidationPlan:
-    each_epoch: list[Sample]
-    report: list[Sample]
-    seconds: float = 0.0
-    """For the last epoch's pass, calibration and the report, if that was timed."""
+class ValidationPlan(Generic[Item]):
+    """`each_epoch` chooses the best epoch, and `report` is for the last report on it."""
 
-    @classmethod
-    def unlimited(cls, data: TrainingData) -> Self:
-        return cls(_thinned(data.val, MAX_EPOCH_IMAGES), data.whole_val)
+    def __init__(
+        self,
+        choosing: list[Item],
+        report: list[Item] | None = None,
+        sensors: Sensors = PLAIN,
+        sample_of: Callable[[Any], Sample] = lambda item: item,
+    ) -> None:
+        """Give `report` only if it asks something else of the model than an epoch's pass does."""
+        self.sensors, self.sample_of, self.asks_the_same = sensors, sample_of, report is None
+        self.each_epoch, self.report = self._thinned(choosing, MAX_EPOCH_IMAGES), report or choosing
+        self.planned_images = len(self.each_epoch)
+        """Of `each_epoch`, before any was left out as unreadable."""
+        self.pass_s = self.report_s = 0.0
+        """For an epoch's pass, and for the report's if that is another. `fit` sets them."""
 
-    @classmethod
-    def within(
-        cls,
-        budget_s: float,
-        data: TrainingData,
-        validator: UAVValidator,
-        start: Checkpoint,
-        count: int | None,
-        unknown: bool,
-    ) -> Self:
-        """Time a few images. A resumed run gives its `count`, since epochs compare only on the same images."""
-        runtime, whole = Runtime(start.network, validator.hardware), cls.unlimited(data)
+    @property
+    def needs_report_pass(self) -> bool:
+        return not self.asks_the_same or self.report != self.each_epoch
 
-        def seconds_each(images: int, names: tuple[str, ...]) -> float:
-            trial = keep_classes(spread(whole.each_epoch, images), names, "background")
-            for samples in (trial[:1], trial):  # The first pass pays for warming up.
-                began = clock.now()
-                coco_scores(samples, validator.predict(runtime, start, samples, {n: n for n in names}, title=None))
-            return (clock.now() - began) / len(trial)
+    def fit(self, budget_s: float, count: int | None, image_s: float, new_words_image_s: float = 0.0) -> None:
+        """Keep to `time=`. A resumed run gives its `count`, since epochs compare only on the same images."""
+        reported = affordable = max(int(VALIDATION_SHARE * budget_s / max(image_s, 1e-6)), MIN_EPOCH_IMAGES)
+        if new_words_image_s:
+            reported = max(int(REPORT_SHARE * budget_s / new_words_image_s), 1)
+        self.each_epoch, whole = self._thinned(self.each_epoch, count or affordable), len(self.report)
+        shared = self.asks_the_same and reported <= len(self.each_epoch)
+        self.report = self.each_epoch if shared else self._thinned(self.report, reported)
+        if len(self.report) < whole:
+            remedy = "Run `val` afterwards to score all."
+            LOGGER.warning(f"time= leaves room to validate on {len(self.report)} images. {remedy}")
+        self.planned_images, self.pass_s = len(self.each_epoch), len(self.each_epoch) * image_s
+        self.report_s = self.needs_report_pass * len(self.report) * (new_words_image_s or image_s)
 
-        report_s = image_s = seconds_each(4, data.names)
-        reported = affordable = max(int(VALIDATION_SHARE * budget_s / image_s), MIN_EPOCH_IMAGES)
-        if data.holdout and not unknown:
-            report_s = seconds_each(2, data.spec.names)
-            reported = max(int(REPORT_SHARE * budget_s / report_s), 1)
-        if reported < len(whole.report):
-            LOGGER.warning(f"time= leaves room to validate on {reported} images. Run `val` afterwards to score all.")
-        each_epoch, report = _thinned(whole.each_epoch, count or affordable), _thinned(whole.report, reported)
-        return cls(each_epoch, report, 2 * len(each_epoch) * image_s + len(report) * report_s)
+    def leave_out_unreadable(self) -> bool:
+        """Return whether that has mended the plan. As in training, many such images are a fault of the dataset."""
+        samples = {sample.path: sample for sample in map(self.sample_of, [*self.each_epoch, *self.report])}
+        faults = {}
+        for path, sample in samples.items():
+            try:
+                self.sensors.stack_of(sample)
+            except BadFileError as error:
+                faults[path] = error
+        each_epoch, report = (
+            [item for item in items if self.sample_of(item).path not in faults]
+            for items in (self.each_epoch, self.report)
+        )
+        if not (each_epoch and report and 0 < len(faults) <= max(1, UNREADABLE_SHARE * len(samples))):
+            return False
+        for fault in faults.values():
+            LOGGER.warning(f"{fault} Validation goes on without it.")
+        self.each_epoch, self.report = each_epoch, report
+        return True
 
-
-def _thinned(samples: list[Sample], count: int) -> list[Sample]:
-    """At most `count` evenly spaced images, the first of which has an object."""
-    return samples if len(samples) <= count else spread(sorted(samples, key=lambda s: not len(s.class_ids)), count)
+    def _thinned(self, items: list[Item], count: int) -> list[Item]:
+        """At most `count` evenly spaced images, the first of which has an object."""
+        if len(items) <= count:
+            return items
+        return spread(sorted(items, key=lambda item: not len(self.sample_of(item).class_ids)), count)

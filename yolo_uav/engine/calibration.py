@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
+from yolo_uav.engine.defaults import CONF
+from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.novelty import PAPER_SCORE, SCORES, UNCALIBRATED, Calibration, Evidence, Limit
-from yolo_uav.records import Sample
+from yolo_uav.nn.boxes import iou
+from yolo_uav.records import UNKNOWN, Sample
+from yolo_uav.text.names import name_key
 
-AP_BUDGET = 0.01
+AP_BUDGET, CALIBRATION_CONF = 0.01, 0.02
 MIN_OBJECTS, FOLDS = 10, 5
 FEW_OBJECTS = 30
 """So few show little of how far a known object can stray, and their threshold is put twice as far out."""
-DEFAULT_CONF, STRAYS_PER_IMAGE = 0.25, 0.5
-"""Where nothing is labelled, no more unknowns than this may reach that confidence by their objectness alone."""
+STRAYS_PER_IMAGE = 0.5
+"""Where nothing is labelled, no more unknowns than this may reach the default `conf` by their objectness alone."""
 MOST_STRAYS = 20
 
 
@@ -37,15 +40,22 @@ class Sightings(NamedTuple):
     """The class of every labelled object."""
 
 
+def check_open_set(known: Sequence[str], single_cls: bool = False) -> None:
+    if UNKNOWN in map(name_key, known):
+        raise ArgumentError(f"A class is called '{UNKNOWN}' already. Rename it, or leave unknown= out.")
+    if single_cls or not known:
+        raise ArgumentError("unknown= needs known classes. Check single_cls= and classes=.")
+
+
 def sightings_in(sample: Sample, rows: Tensor) -> Sightings:
     """`rows` are an `EvidenceSelection`'s, best first, for a prompt for each of the sample's classes."""
     prompts, truth = len(sample.names), torch.from_numpy(sample.boxes_xyxy)
     is_object, class_ids = rows[:, 5] == prompts, torch.from_numpy(sample.class_ids)
-    overlaps, labelled = box_iou(truth, rows[:, :4]), torch.cat([truth, torch.from_numpy(sample.ignored_xyxy)])
+    overlaps, labelled = iou(truth[:, None], rows[:, :4]), torch.cat([truth, torch.from_numpy(sample.ignored_xyxy)])
     right = (overlaps >= 0.5) & (rows[:, 5] == class_ids[:, None])
     found = right[right.any(1)].byte().argmax(1).unique() if len(rows) else torch.zeros(0, dtype=torch.long)
     named, evidence = rows[:, 4:6], rows[:, 6 + prompts :]
-    stray = is_object & ~(box_iou(rows[:, :4], labelled) > 0.1).any(1)
+    stray = is_object & ~(iou(rows[:, None, :4], labelled) > 0.1).any(1)
     hits, strays = torch.column_stack([named[found], evidence[found]]), evidence[stray.nonzero()[:MOST_STRAYS, 0]]
     return Sightings(hits, named[~is_object], strays, class_ids)
 
@@ -94,4 +104,4 @@ def _worth(hits: Tensor, boxes: Tensor, objects: Tensor) -> Tensor:
 def _power(confidences: Tensor, images: int) -> float:
     allowed = int(STRAYS_PER_IMAGE * images)
     level = float(confidences.sort(descending=True).values[allowed]) if len(confidences) > allowed else 0.0
-    return log(DEFAULT_CONF) / log(min(max(level, DEFAULT_CONF), 0.9))
+    return log(CONF) / log(min(max(level, CONF), 0.9))

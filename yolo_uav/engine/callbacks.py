@@ -1,9 +1,16 @@
 """Ultralytics' callbacks, less the ones that report to its analytics service and its Platform."""
 
 from collections.abc import Callable
+from typing import Any
 
 Callbacks = dict[str, list[Callable[..., None]]]
 SENDERS = ("ultralytics.utils.events", "ultralytics.utils.callbacks.platform")
+
+
+def run_callbacks(worker: Any, event: str) -> None:
+    """For a validator or a predictor that is none of Ultralytics' own, but has its `callbacks`."""
+    for callback in worker.callbacks.get(event, ()):
+        callback(worker)
 
 
 def drop_analytics(callbacks: Callbacks) -> None:

@@ -122,8 +122,8 @@ class Checkpoint:
 
 def write_checkpoint(weights: Mapping[str, Tensor], content: dict[str, Any], *paths: Path) -> None:
     """For a model of any task. `content` has at least `config`, `train_args`, `train_metrics` and `training`."""
-    if content["training"] is None:  # Half the size; vectors hold variances, which need float32's range.
-        weights = {key: value.half() if value.ndim > 1 else value for key, value in weights.items()}
+    if content["training"] is None:
+        weights = halved(weights)
     if not all(value.isfinite().all() for value in weights.values()):
         raise YOLOUAVError(f"Training diverged, so {paths[0]} was not overwritten. Start again with a lower lr0=.")
     whole = HEADER | content | {key: _plain(content[key]) for key in ("train_args", "train_metrics")}
@@ -131,6 +131,11 @@ def write_checkpoint(weights: Mapping[str, Tensor], content: dict[str, Any], *pa
     torch.save(whole | {"weights": {key: value.cpu().contiguous() for key, value in weights.items()}}, buffer)
     for path in paths:
         write_bytes(path, buffer.getbuffer())
+
+
+def halved(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """As a finished run's file holds them. Vectors hold variances, which need float32's range."""
+    return {key: value.half() if value.ndim > 1 else value for key, value in weights.items()}
 
 
 def check_version(content: dict[str, Any], path: Path) -> None:

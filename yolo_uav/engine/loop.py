@@ -5,15 +5,15 @@ It knows no task. A subclass gives the network, the data, the losses, the scores
 
 import errno
 import math
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import psutil
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, default_collate
@@ -22,20 +22,22 @@ from ultralytics.utils import LOGGER, TQDM, YAML, colorstr
 from ultralytics.utils.torch_utils import EarlyStopping
 
 from yolo_uav import clock
+from yolo_uav.data.crops import CACHE_BYTES
+from yolo_uav.engine.budget import ValidationPlan
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
 from yolo_uav.engine.distributed import Team
 from yolo_uav.engine.hardware import Hardware, cores
 from yolo_uav.engine.optimiser import Stepper, optimiser_name
-from yolo_uav.engine.schedule import VALIDATION_SHARE, Schedule
+from yolo_uav.engine.run_state import restore, state_of
+from yolo_uav.engine.schedule import Schedule
 from yolo_uav.errors import ArgumentError, BadFileError, YOLOUAVError
 
 CPU_BATCH, GPU_BATCH = 8, 16
 """For each process."""
 SAVE_EVERY_S = 600
-CLOSING_S = 20
-"""Kept back from `time=` for the last saves and the plots."""
 PLOTTED_BATCHES = 3
 Batch = dict[str, Any]
+Result = TypeVar("Result")
 
 
 class LoopTrainer(BaseTrainer, ABC):
@@ -47,6 +49,8 @@ class LoopTrainer(BaseTrainer, ABC):
 
     metric_names: Sequence[str]
     """The keys that `_validate` returns, without "fitness"."""
+    closing_s = 10
+    """Kept back from `time=` for the last saves and the plots."""
     best_fitness: float | None
     tloss: dict[str, Tensor]
 
@@ -109,12 +113,13 @@ class LoopTrainer(BaseTrainer, ABC):
     def _collate(examples: Any) -> Batch:
         return default_collate(examples)
 
-    def _set_up_validation(self, args: Any, hardware: Hardware) -> None:
+    def _set_up_validation(self, args: Any, hardware: Hardware) -> ValidationPlan[Any]:
         """`args` are a copy of the run's, for mode `val`."""
+        return ValidationPlan([])
 
-    def _fit_validation(self, budget_s: float) -> float:
-        """Under `time=`, choose how much to validate on, and return the seconds for the last pass and `_close`."""
-        return 0.0
+    def _time_validation(self) -> tuple[float, float]:
+        """An image's seconds in an epoch's pass, and in the report's if that has new words to find, else 0."""
+        return 0.0, 0.0
 
     def _default_freeze(self, planned_steps: int) -> int:
         return 0
@@ -141,10 +146,6 @@ class LoopTrainer(BaseTrainer, ABC):
     def _plot_batch(self, batch: Batch, path: Path) -> None:
         """For a run's first few batches."""
 
-    def _task_state(self) -> dict[str, Any]:
-        """Plain data that a resumed run finds in `self.resumed`."""
-        return {}
-
     # Ultralytics' hooks.
 
     def check_resume(self, overrides: dict[str, Any]) -> None:
@@ -166,7 +167,7 @@ class LoopTrainer(BaseTrainer, ABC):
             self.run_callbacks("on_train_start")
             self._train_epochs()
             if self.leads:
-                self._close()
+                self._on_readable(self._close)
                 if self.args.plots:
                     self.plot_metrics()
                 hours = self.schedule.elapsed_s / 3600
@@ -181,9 +182,28 @@ class LoopTrainer(BaseTrainer, ABC):
         return self.team.leads
 
     @property
-    def loader_processes(self) -> int:
-        """How many copies of the training set share this machine's memory."""
-        return max(self.args.workers, 1) * self.team.local_size
+    def cache_bytes(self) -> int:
+        """For the decoded images of each copy of the training set that shares this machine's memory."""
+        all_bytes = psutil.virtual_memory().available // 2 if self.args.cache else CACHE_BYTES
+        return int(max(all_bytes // (max(self.args.workers, 1) * self.team.local_size), CACHE_BYTES // 3))
+
+    def _settle_flips(self, nadir: bool) -> None:
+        """What is seen from straight above has no up."""
+        if self.args.flipud is None:
+            self.args.flipud = 0.5 if nadir else 0.0
+
+    def _check_resumed_classes(self, same: bool) -> None:
+        if self.resumed and not same:
+            raise ArgumentError(f"The classes of {self.args.data} have changed since this run began. Start a new run.")
+
+    def _on_readable(self, validate: Callable[[], Result]) -> Result:
+        """One cut-off validation image must not cost a run."""
+        try:
+            return validate()
+        except BadFileError:
+            if not self.plan.leave_out_unreadable():
+                raise
+        return validate()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -236,13 +256,13 @@ class LoopTrainer(BaseTrainer, ABC):
         self.schedule = Schedule(len(self.training_set) // self.batch_size, args.epochs, budget_s, self.started_at)
         val_args = copy(args)
         val_args.mode, val_args.device = "val", team.device
-        self._set_up_validation(val_args, Hardware.for_args(val_args, team.local_size))
+        self.plan = self._set_up_validation(val_args, Hardware.for_args(val_args, team.local_size))
         self.stopper, self.stop = EarlyStopping(args.patience), False
-        self.validation_s, self.saved_at = 0.0, clock.now()
+        self.saved_at = clock.now()
 
         if budget_s and self.leads:
             self._time_a_step()
-            self.schedule.reserve_s = 1.2 * self._fit_validation(budget_s) + min(CLOSING_S, budget_s / 5)
+            self._reserve_closing(budget_s)
         if args.freeze is None:
             args.freeze = self._default_freeze(int(team.leaders(self.schedule.total_steps)))
         frozen = self._freeze(args.freeze)
@@ -251,7 +271,7 @@ class LoopTrainer(BaseTrainer, ABC):
         self.metrics = dict.fromkeys(self.metric_names, 0.0)
         self.schedule.first_step_s = self.schedule.elapsed_s
         if self.resumed:
-            self._restore(self.resumed)
+            restore(self, self.resumed)
         elif args.plots and self.leads:
             self._plot_data()
         differs = [team.leaders(count) != count for count in (len(self.training_set), self.schedule.step)]
@@ -269,6 +289,13 @@ class LoopTrainer(BaseTrainer, ABC):
             f"of {args.optimizer} from lr0={args.lr0}{frozen}\n"
             f"Logging results to {colorstr('bold', self.save_dir)}"
         )
+
+    def _reserve_closing(self, budget_s: float) -> None:
+        """The best epoch's pass serves the report too, unless it may be from before the run was resumed."""
+        count = self.resumed["validation_images"] if self.resumed else None
+        self.plan.fit(budget_s, count, *self._on_readable(self._time_validation))
+        passes_s = self.plan.pass_s * (2 if self.resumed else 1) + self.plan.report_s
+        self.schedule.reserve_s = 1.2 * passes_s + min(self.closing_s, budget_s / 5)
 
     def _time_a_step(self) -> None:
         self._freeze(self._default_freeze(planned_steps=0) if self.args.freeze is None else self.args.freeze)
@@ -357,10 +384,10 @@ class LoopTrainer(BaseTrainer, ABC):
     def _end_epoch(self) -> None:
         """Validate, log and save. Under `time=`, validating and saving wait until they are within their share."""
         args, began = self.args, clock.now()
-        due = self.stop or not args.time or self.validation_s <= VALIDATION_SHARE * self.schedule.elapsed_s
+        due = self.stop or self.schedule.affords(self.plan.pass_s)
         paths, logged = [], dict.fromkeys(self.metrics, math.nan)
         if self.stop or (args.val and due):
-            self.metrics = logged = self._validate(self.ema.ema)
+            self.metrics = logged = self._on_readable(lambda: self._validate(self.ema.ema))
             self.fitness = self.metrics.pop("fitness")
             self.stop |= self.stopper(self.epoch + 1, self.fitness)
             if self.best_fitness is None or self.fitness >= self.best_fitness:
@@ -377,40 +404,9 @@ class LoopTrainer(BaseTrainer, ABC):
             self._save_last()
         if paths or (args.save and due):
             self.run_callbacks("on_model_save")
-        self.validation_s += clock.now() - began
+        self.schedule.validation_s += clock.now() - began
         self.run_callbacks("on_fit_epoch_end")
 
     def _save_last(self) -> None:
-        state = {
-            **self.stepper.state_dict(),
-            **self._task_state(),
-            "step": self.schedule.step,
-            "steps_per_epoch": self.schedule.steps_per_epoch,
-            "elapsed_s": self.schedule.elapsed_s,
-            "validation_s": self.validation_s,
-            "best_fitness": self.best_fitness,
-            "best_epoch": self.stopper.best_epoch,
-            "results_bytes": self.csv.stat().st_size if self.csv.exists() else 0,
-            "random_state": torch.get_rng_state(),
-        }
-        self._save(self.ema.ema, state, self.last)
+        self._save(self.ema.ema, state_of(self), self.last)
         self.saved_at, self.saved_step = clock.now(), self.schedule.step
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self.stepper.load_state_dict(state)
-        # Another batch size changes the length of an epoch.
-        self.schedule.step = state["step"] * self.schedule.steps_per_epoch // state["steps_per_epoch"]
-        self.schedule.started_at -= state["elapsed_s"]
-        self.validation_s, self.metrics = state["validation_s"], self.saved["train_metrics"]
-        self.best_fitness = state["best_fitness"] if self.best.exists() else None
-        self.stopper.best_fitness, self.stopper.best_epoch = state["best_fitness"] or 0.0, state["best_epoch"]
-        changed = any(getattr(self.args, key) != self.saved["train_args"][key] for key in ("time", "epochs"))
-        if changed and self.leads and self.schedule.progress >= 1:
-            spent = f"{state['step'] // state['steps_per_epoch']} epochs and {state['elapsed_s'] / 3600:.3g} hours"
-            raise ArgumentError(f"time= and epochs= count the whole run, which has had {spent} already. Give more.")
-        torch.set_rng_state(state["random_state"])
-        if self.leads and self.csv.exists() and self.csv.stat().st_size > state.get("results_bytes", math.inf):
-            os.truncate(self.csv, state["results_bytes"])  # The later epochs are about to be run again.
-            if not state["results_bytes"]:
-                self.csv.unlink()
-        LOGGER.info(f"Resuming {self.args.model} after step {self.schedule.step}")

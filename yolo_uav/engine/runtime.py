@@ -12,6 +12,7 @@ from torch import Tensor
 
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.sensors import PLAIN, Sensors
+from yolo_uav.engine.calibration import check_open_set
 from yolo_uav.engine.hardware import DTYPES, Hardware
 from yolo_uav.engine.lanes import side_by_side
 from yolo_uav.errors import ArgumentError
@@ -24,8 +25,7 @@ from yolo_uav.inference.unknowns import EvidenceSelection, OpenSelection
 from yolo_uav.nn.clip_images import ImageEncoder
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.fused import fuse
-from yolo_uav.records import UNKNOWN, Detections
-from yolo_uav.text.names import name_key
+from yolo_uav.records import Detections
 from yolo_uav.text.vocabulary import Prompts
 
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 512 * 512, 8 * 800 * 800
@@ -125,8 +125,7 @@ class Runtime:
         return replace(plain, detect=partial(self.examine, prompts=prompts, conf=selection.conf), selection=selection)
 
     def _with_unknowns(self, plain: Pipeline, prompts: Prompts, score: str, calibration: Calibration) -> Pipeline:
-        if UNKNOWN in map(name_key, prompts.names):
-            raise ArgumentError(f"A class is called '{UNKNOWN}' already. Rename it, or leave unknown= out.")
+        check_open_set(prompts.names)
         if not (limit := limit_of(score, calibration)) or not self.network.names:
             remedy = "Run `yolo_uav calibrate model=... data=...` once, on labelled images of its classes"
             raise ArgumentError(f"This model has no threshold for unknowns. {remedy}, and use the file that it writes.")

@@ -25,6 +25,8 @@ class Schedule:
     """What must be left of the budget when the last step ends."""
     first_step_s: float = 0.0
     seconds_per_step: float = 1.0
+    validation_s: float = 0.0
+    """Spent between epochs so far."""
 
     @property
     def elapsed_s(self) -> float:
@@ -46,6 +48,13 @@ class Schedule:
     def progress(self) -> float:
         """From 0 to 1, where the run ends."""
         return min(self.step / self.total_steps, 1.0)
+
+    def affords(self, pass_s: float) -> bool:
+        """Whether a validation before the last would stay within its share, and end before the reserve begins."""
+        if self.budget_s is None:
+            return True
+        in_share = self.validation_s + pass_s <= VALIDATION_SHARE * self.elapsed_s
+        return in_share and self.elapsed_s + pass_s < self.budget_s - self.reserve_s
 
     def rate(self, final_share: float, cosine: bool, warmup_epochs: float | None) -> float:
         """The share of `lr0` for the next step: a warm-up, times Ultralytics' linear or cosine fall to `lrf`."""

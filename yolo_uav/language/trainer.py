@@ -11,12 +11,11 @@ from ultralytics.utils import LOGGER
 from yolo_uav import clock
 from yolo_uav.data.merging import portable_data
 from yolo_uav.data.subsets import spread
-from yolo_uav.engine.budget import MAX_EPOCH_IMAGES, MIN_EPOCH_IMAGES
+from yolo_uav.engine.budget import ValidationPlan
 from yolo_uav.engine.callbacks import Callbacks
 from yolo_uav.engine.checkpoint import read_weights_file
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.loop import LoopTrainer
-from yolo_uav.engine.schedule import VALIDATION_SHARE
 from yolo_uav.language.descriptions import Described, read_described
 from yolo_uav.language.network import LanguageNetwork
 from yolo_uav.language.scores import Scores
@@ -28,6 +27,8 @@ class LanguageTrainer(LoopTrainer):
     model: Any
     needs: str
     """`captions` or `expressions`."""
+    best_scores: Scores | None = None
+    """Of the best epoch, if this process validated it."""
 
     def __init__(
         self, network: Any, args: Any, callbacks: Callbacks, started_at: float, saved: Mapping[str, Any]
@@ -35,7 +36,6 @@ class LanguageTrainer(LoopTrainer):
         self.start = network
         self.datasets, self.train_items = read_described(args, "train", self.needs)
         self.val_items = read_described(args, args.split, self.needs)[1]
-        self.each_epoch = spread(self.val_items, MAX_EPOCH_IMAGES)
         args.data, args.root = portable_data(args.data), args.root and self.datasets.roots
         self._settle(args)
         super().__init__(args, callbacks, started_at, saved)
@@ -47,37 +47,32 @@ class LanguageTrainer(LoopTrainer):
     @abstractmethod
     def _score(self, network: Any, items: list[Described]) -> Scores: ...
 
-    def _set_up_validation(self, args: Any, hardware: Hardware) -> None:
+    def _set_up_validation(self, args: Any, hardware: Hardware) -> ValidationPlan[Described]:
         # Ultralytics' loggers read the last three.
         speed = dict.fromkeys(("preprocess", "inference", "postprocess"), 0.0)
         self.validator = SimpleNamespace(args=args, hardware=hardware, metrics=None, plots={}, speed=speed)
+        return ValidationPlan(self.val_items, sample_of=lambda item: item.sample)
 
-    def _fit_validation(self, budget_s: float) -> float:
-        began, trial = clock.now(), spread(self.val_items, 4)
+    def _time_validation(self) -> tuple[float, float]:
+        began, trial = clock.now(), spread(self.plan.each_epoch, 4)
         self._score(self.model, trial)
-        image_s = (clock.now() - began) / len(trial)
-        affordable = max(int(VALIDATION_SHARE * budget_s / max(image_s, 1e-6)), MIN_EPOCH_IMAGES)
-        if affordable < len(self.val_items):
-            LOGGER.warning(f"time= leaves room to validate on {affordable} images. Run `val` afterwards to score all.")
-        count = self.resumed["validation_images"] if self.resumed else affordable
-        self.each_epoch, self.val_items = spread(self.each_epoch, count), spread(self.val_items, affordable)
-        return (len(self.each_epoch) + len(self.val_items)) * image_s
-
-    def _task_state(self) -> dict[str, Any]:
-        return {"validation_images": len(self.each_epoch)}
+        return (clock.now() - began) / len(trial), 0.0
 
     def _validate(self, network: Any) -> dict[str, float]:
-        self.validator.metrics = self._score(network, self.each_epoch)
+        self.validator.metrics = self._score(network, self.plan.each_epoch)
         LOGGER.info(self.validator.metrics.table())
         return dict(self.validator.metrics.results_dict)
 
     def _save(self, network: LanguageNetwork, training: dict[str, Any] | None, *paths: Path) -> None:
         network.save({"train_args": vars(self.args), "train_metrics": self.metrics}, training, *paths)
+        if self.best in paths:
+            self.best_scores = self.validator.metrics
 
     def _close(self) -> None:
-        """The last epoch's scores stand if they are the best one's, on all the images."""
-        if self.fitness != self.best_fitness or len(self.each_epoch) < len(self.val_items):
-            LOGGER.info(f"\nValidating {self.best}")
-            best = self.start.open(read_weights_file(self.best), self.best)
-            self.validator.metrics = self._score(best, self.val_items)
-            LOGGER.info(self.validator.metrics.table())
+        """The best epoch's scores stand if they are of all the images."""
+        scores = self.best_scores
+        if not scores or self.plan.needs_report_pass:
+            scores = self._score(self.start.open(read_weights_file(self.best), self.best), self.plan.report)
+        if scores is not self.validator.metrics:
+            LOGGER.info(f"\nThe scores of {self.best}\n{scores.table()}")
+        self.validator.metrics = scores

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from yolo_uav.engine.defaults import CONF
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.sources import Source
 from yolo_uav.errors import ArgumentError
@@ -14,7 +15,7 @@ from yolo_uav.language.scores import Scores
 
 class ReferringModel(LanguageModel):
     network_type = Referrer
-    defaults: ClassVar[dict[str, Any]] = {"conf": 0.25}
+    defaults: ClassVar[dict[str, Any]] = {"conf": CONF}
     refused = (*FOR_DETECTORS, "save_csv")
 
     def _trainer_type(self) -> Any:

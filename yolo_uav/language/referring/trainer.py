@@ -11,7 +11,7 @@ from torch import Tensor
 from ultralytics.utils import LOGGER
 
 from yolo_uav.data.augment import Augmentation
-from yolo_uav.data.crops import CACHE_BYTES, CropKey, Crops
+from yolo_uav.data.crops import CropKey, Crops
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import as_single_class
 from yolo_uav.engine.loop import Batch
@@ -40,8 +40,6 @@ class ReferringTrainer(LanguageTrainer):
 
     def _settle(self, args: Any) -> None:
         self.chooses_batch = args.batch < 1
-        if args.flipud is None:
-            args.flipud = 0.5 if self.datasets.spec.nadir else 0.0
         self.train_items = [item for item in self.train_items if len(item.sample.class_ids)]
         self.samples = [item.sample for item in self.train_items]
         if not self.samples:
@@ -53,11 +51,11 @@ class ReferringTrainer(LanguageTrainer):
         args, start, spec = self.args, self.start, self.datasets.spec
         if self.chooses_batch and self.hardware.is_cpu:
             args.batch = CPU_BATCH * self.team.size
+        self._settle_flips(spec.nadir)
         self.grammar = Grammar(spec.names, spec.synonyms, spec.parents)
         same_nouns = start.classes == list(spec.names) and list(start.nouns) == list(self.grammar.nouns)
+        self._check_resumed_classes(same_nouns)
         if self.resumed:
-            if not same_nouns:
-                raise ArgumentError(f"The classes of {args.data} have changed since this run began. Start a new run.")
             return start
         own = Counter(word for item in self.train_items for e in item.expressions for word in words_of(e.text))
         lexicon = sorted({*self.grammar.words(), *dict(own.most_common(MOST_OWN_WORDS))})
@@ -77,11 +75,7 @@ class ReferringTrainer(LanguageTrainer):
 
     def _training_set(self) -> Examples:
         args, scaling = self.args, self.model.scaling
-        change = Augmentation.for_args(args)
-        crop_px, cache_bytes = (
-            scaling.crop_px(self.samples),
-            max(CACHE_BYTES // self.loader_processes, CACHE_BYTES // 3),
-        )
+        change, crop_px, cache_bytes = Augmentation.for_args(args), scaling.crop_px(self.samples), self.cache_bytes
         crops = Crops(as_single_class(self.samples), scaling, crop_px, change, {}, args.seed, cache_bytes=cache_bytes)
         LOGGER.info(f"Scale: {scaling}, in crops of {crop_px} px, each with {self.model.config.closeups} close-ups")
         return Examples(self.train_items, crops, self.grammar, self.model.config)

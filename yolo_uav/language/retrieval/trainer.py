@@ -47,6 +47,7 @@ class Examples(Dataset[dict[str, Any]]):
 
 class RetrievalTrainer(LanguageTrainer):
     needs, metric_names = "captions", [f"metrics/{name}" for name in NAMES]
+    closing_s = 20  # Its checkpoints are large.
 
     def _settle(self, args: Any) -> None:
         self.towers: Towers = self.start.towers
