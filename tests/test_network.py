@@ -86,9 +86,8 @@ def test_every_ablation_trains_all_its_weights_and_takes_new_words(tiny_yaml, al
     assert hasattr(network.scores, "log_scale") == alignment
 
     prompts = network.vocabulary.resolve(["b", "new"], network.config.text_encoder)
-    (found,) = network.eval().detect(torch.rand(1, 3, 64, 96), prompts, embeddings=True)
+    (found,) = network.eval().detect(torch.rand(1, 3, 64, 96), prompts)
     assert (found.class_scores > 0).sum(0).tolist() == [60, 30]
-    assert found.embeddings.shape == (90, 32)
 
 
 def test_folding_changes_no_output(tiny_yaml):

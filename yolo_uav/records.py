@@ -53,7 +53,6 @@ class Sample:
     """The video or flight that the image belongs to."""
     masks: tuple[Any, ...] | None = None
     """For each box, its COCO `segmentation` (polygons or run lengths)."""
-    captions: tuple[str, ...] = ()
     flight: Mapping[str, float] | None = None
     """What is known of the camera, with the unit in each key: `altitude_m`, `pitch_deg`, `gsd_m`."""
     scene: Mapping[str, str] | None = None

@@ -82,7 +82,8 @@ class Benchmark:
         return opened(path), {}
 
     def _row(self, model: Any, more: Mapping[str, Any], folder: Path) -> dict[str, float]:
-        arguments, rounds = {**self.predicting, **more, "verbose": False}, []
+        arguments = {**self.predicting, **more, "verbose": False}
+        rounds: list[dict[str, float]] = []
         first, began = _timed(model, arguments), time.perf_counter()
         while len(rounds) < MIN_ROUNDS or (len(rounds) < MAX_ROUNDS and time.perf_counter() - began < ENOUGH_S):
             rounds.append(_timed(model, arguments))

@@ -128,17 +128,15 @@ class Detector(nn.Module, ABC):
         extended = with_synonyms(encode) if encode and self.config.class_extension else encode
         return self.vocabulary.resolve(prompts, extended, apart)
 
-    def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False, conf: float = 0.0) -> list[Detections]:
+    def detect(self, images: Tensor, prompts: Prompts, conf: float = 0.0) -> list[Detections]:
         """Return each image's candidates. Those that score `conf` or less may be left out."""
         encoded, faint = self.encode(images), conf < CLEAR_SCORE
         wanted = any(prompts.classes) or not len(prompts.new_embeddings)
         found = self.find_trained(encoded, self._trained(images), faint) if wanted else None
         parts = self._prompted(images, encoded, found, prompts, faint)
         boxes, scores, objectness = (torch.cat(x, dim=1) for x in zip(*(part[:3] for part in parts), strict=True))
-        kept = [part.embeddings for part in parts if embeddings and part.embeddings is not None]
-        regions = torch.cat(kept, dim=1).float() if kept else [None] * len(images)
-        masks = self._masks_by_image(encoded, len(images))
-        return [Detections(*image) for image in zip(boxes, scores, objectness, regions, masks, strict=True)]
+        by_image = zip(boxes, scores, objectness, self._masks_by_image(encoded, len(images)), strict=True)
+        return [Detections(own, columns, anything, masks=masks) for own, columns, anything, masks in by_image]
 
     def examine(self, images: Tensor, prompts: Prompts, conf: float) -> list[Detections]:
         """Like `detect`, with the proposer's objects too, and with the logits and embeddings that tell an unknown.

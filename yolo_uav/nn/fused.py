@@ -4,6 +4,7 @@ Each takes in the sum and the activation that follow it, which saves passes over
 once for the kernel that will read them.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from yolo_uav.nn import winograd
 ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.SiLU: "swish", nn.Identity: "none"}
 """By oneDNN's names."""
 USUAL_SIDE = 80
+"""Of the map that weights are laid out for. On any other they give the same result."""
 
 
 class FusedConv(nn.Module):
@@ -56,8 +58,8 @@ def fuse(module: nn.Module) -> None:
     if isinstance(module, Conv) and not hasattr(module, "bn") and type(module.act) in ACTIVATIONS:
         module.conv, module.act = FusedConv(module.conv, module.act), nn.Identity()
     if isinstance(module, nn.Sequential):
-        for place, layer in enumerate(layers := [*module, None]):
-            if type(layer) is nn.Conv2d and type(following := layers[place + 1]) in ACTIVATIONS:
+        for place, (layer, following) in enumerate(list(pairwise(module))):
+            if type(layer) is nn.Conv2d and type(following) in ACTIVATIONS:
                 module[place], module[place + 1] = FusedConv(layer, following), nn.Identity()
     for name, child in module.named_children():
         if type(child).__name__ in ("BasicBlock", "Bottleneck") and isinstance(getattr(child, "bn1", 0), nn.Identity):

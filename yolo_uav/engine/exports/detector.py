@@ -69,10 +69,10 @@ class ExportedDetector(Detector):
             )
         return torch.tensor([[held.index(name_key(word))] for word in words])
 
-    def detect(self, images: Tensor, prompts: Prompts, embeddings: bool = False, conf: float = 0.0) -> list[Detections]:
+    def detect(self, images: Tensor, prompts: Prompts, conf: float = 0.0) -> list[Detections]:
         words = len(prompts.new_embeddings) > 0
         wanted = OWN * (any(prompts.classes) or not words) + WORDS * words + MASKS
-        return Detector.detect(self._for(wanted), images, prompts, embeddings, conf)
+        return Detector.detect(self._for(wanted), images, prompts, conf)
 
     def find_objects(self, images: Tensor) -> list[Detections]:
         return self._for(OBJECTS).objects_in(self.encode(images), images[0, 0].numel())
