@@ -64,6 +64,8 @@ def test_val_reports_visdrones_score_and_writes_its_files(model, tmp_path):
     (tmp_path / "data.yaml").write_text(f"format: visdrone\nval: val\nnames: {names}")
     metrics = model.val(data=tmp_path / "data.yaml", save_visdrone=True, plots=False, project=tmp_path)
     assert metrics.results_dict["metrics/VisDrone AP50"] > 0.5
+    judged = model.val(data=tmp_path / "data.yaml", unknown=True, plots=False, project=tmp_path)
+    assert judged.official.keys() == metrics.official.keys() and judged.official["VisDrone AP50"] > 0.3
     written = np.loadtxt(metrics.save_dir / "visdrone/1_2.txt", delimiter=",")
     best = model.predict(image)[0].boxes[0]
     x1, y1, x2, y2 = best.xyxy[0].tolist()

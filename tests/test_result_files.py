@@ -7,7 +7,7 @@ from made_samples import sample_of
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from yolo_uav.engine.result_files import distinct_names
+from yolo_uav.engine.val_files import distinct_names
 from yolo_uav.errors import ArgumentError
 from yolo_uav.metrics.detection import not_ignored
 

@@ -64,7 +64,7 @@ def test_the_main_job_leaves_the_dataset_and_the_frozen_trunk_unchanged(tiny_yam
 
 @pytest.mark.parametrize("stopped_at", [2, 3])
 def test_a_resumed_run_ends_with_the_same_weights(tiny_yaml, quick, tmp_path, stopped_at):
-    config, arguments = tiny_yaml(), quick | {"epochs": 3, "freeze": 3}
+    config, arguments = tiny_yaml(), quick | {"epochs": 3, "freeze": 3, "fraction": [4, 2], "batch": 2}
     YOLOUAV(config).train(**arguments, name="whole")
     model = YOLOUAV(config)
     interrupt_after(model, stopped_at)
@@ -104,7 +104,7 @@ def test_a_run_keeps_to_its_time_and_ends_at_a_low_rate(tiny_yaml, quick, monkey
         monkeypatch.setattr(TextDETR, name, taking(lambda _, images, *__: 7.5 * len(images), getattr(TextDETR, name)))
     model = YOLOUAV(tiny_yaml())
     model.add_callback("on_train_batch_end", lambda trainer: rates.append(trainer.optimizer.param_groups[0]["lr"]))
-    model.train(**quick, time=0.2)
+    model.train(**quick, batch=2, time=0.2)
     assert 0.9 * 720 < now[0] <= 720
     assert len(rates) > 55
     assert rates[-1] < 0.1 * max(rates)

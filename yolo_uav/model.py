@@ -20,7 +20,6 @@ from yolo_uav.engine.lanes import lane_count
 from yolo_uav.engine.predictor import UAVPredictor
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.errors import ArgumentError, collected
-from yolo_uav.files import portable_name
 from yolo_uav.nn.config import ModelConfig, with_bases
 from yolo_uav.nn.families import build_network
 from yolo_uav.text.vocabulary import Vocabulary
@@ -237,7 +236,7 @@ class YOLOUAV(Model):
     def train(self, **kwargs: Any) -> "UAVMetrics | None":
         """Train, or with `resume` continue an interrupted run. The model then holds the run's best weights."""
         started_at = clock.now()
-        from yolo_uav.engine.resuming import resume_path, resumed_args
+        from yolo_uav.engine.resuming import new_args, resume_path, resumed_args
         from yolo_uav.engine.trainer import UAVTrainer
 
         self._needs_weights("train")
@@ -251,9 +250,7 @@ class YOLOUAV(Model):
             start = given.get("pretrained", recipe.get("pretrained", True))
             if "lr0" in recipe and (isinstance(start, str) or (start and checkpoint.trained_on)):
                 recipe["lr0"] = round(recipe["lr0"] * self.model.fine_tuning_rate, 10)
-            given = recipe | given | {"model": portable_name(Path(self.model_name))}
-        if "data" not in given:
-            raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
+            given = new_args(self.model_name, recipe, given)
         self.trainer = UAVTrainer(checkpoint, self._complete("train", given), self.callbacks, started_at)
         self.trainer.train()
         if not self.trainer.leads:  # Among several processes, only the first validates and saves.
@@ -306,13 +303,15 @@ class YOLOUAV(Model):
         self._needs_weights("save")
         replace(self.checkpoint, training=None).save(Path(filename))
 
-    @_by_task
     def info(self, detailed: bool = False, verbose: bool = True, imgsz: Any = None) -> str:
         """Log and return a line on the model's size, scale and classes."""
         millions = sum(parameter.numel() for parameter in self.model.parameters()) / 1e6
-        classes = ", ".join(self.model.vocabulary.names) or "none"
         size = "an export" if self.exported else f"{millions:.1f}M parameters"
-        line = f"{Path(self.model_name).name}: {size}, {self.checkpoint.scaling}, classes: {classes}"
+        if self.language_model:
+            summary = self.model.summary()
+        else:
+            summary = f"{self.checkpoint.scaling}, classes: {', '.join(self.model.vocabulary.names) or 'none'}"
+        line = f"{Path(self.model_name).name}: {size}, {summary}"
         if verbose:
             LOGGER.info(line)
         return line

@@ -189,6 +189,19 @@ def test_the_command_saves_pictures_and_masks_and_names_a_broken_photo(referrer,
     assert len(caught.value.results) == 1
 
 
+def test_callbacks_fire_and_calls_share_one_copy_of_the_network(referrer, image_path, monkeypatch):
+    model, fired, copies = YOLOUAV(referrer.ckpt_path), [], []
+    monkeypatch.setattr("yolo_uav.language.referring.answers.fold", copies.append)
+    for event in [event for event in model.callbacks if event.startswith(("on_val", "on_predict"))]:
+        model.add_callback(event, lambda _, event=event: fired.append(event.split("_", 2)[2]))
+    model.add_callback("on_predict_batch_end", lambda predictor: setattr(predictor, "results", ["changed"]))
+    assert model.predict(image_path, prompts="the ship") == ["changed"]
+    assert fired == ["start", "batch_start", "postprocess_end", "batch_end", "end"]
+    model.val(fraction=[1, 2])
+    assert fired[5:] == ["start", *["batch_start", "batch_end"] * 2, "end"]
+    assert len(copies) == 1
+
+
 def test_fine_tuning_keeps_the_weights_and_resumes(referrer, run):
     def interrupt(trainer):
         raise KeyboardInterrupt

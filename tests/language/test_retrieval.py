@@ -101,7 +101,9 @@ def test_it_behaves_like_any_model(tuned, image_path, tmp_path):
     model = YOLOUAV(tmp_path / "copy.pt")
     assert "retrieval" in model.info() and "Retriever" in repr(model) and model.names == {}
     model.set_classes("a, b")
+    model.add_callback("on_predict_end", (ended := []).append)
     assert model.names == {0: "a, b"} and model.predict(image_path)[0].sentence == "a, b"
+    assert len(ended) == 1
     for call in (tuned.export, lambda: tuned.predict(image_path), lambda: model.predict(image_path, unknown=True)):
         with pytest.raises(ArgumentError):
             call()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -80,8 +81,8 @@ class Pass:
     class_ids: NDArray[np.int64]
     """Of the samples, for each class of the pipeline."""
     batch: int
-    announce: Callable[[str], None]
-    """Takes the name of a callback's event."""
+    announcing: Callable[[], AbstractContextManager[None]]
+    """Stands around each batch."""
     evidence: Pipeline | None = None
     """Gives the `sightings`. Its candidates include those of `pipeline`, so that the network runs once for both."""
 
@@ -93,14 +94,13 @@ class Pass:
         samples, seconds, clock = iter(findings.samples), np.zeros(3), time.perf_counter()
         with TQDM(total=len(findings.samples), desc=title, disable=title is None) as bar:
             for batch in self._prepared_ahead(findings.samples):
-                self.announce("on_val_batch_start")
-                times = [clock, time.perf_counter()]
-                found = inferring.infer(batch)
-                times.append(time.perf_counter())
-                for image, own in zip(batch, found, strict=True):
-                    self._add(findings, next(samples), image, own)
-                seconds += np.diff([*times, clock := time.perf_counter()])
-                self.announce("on_val_batch_end")
+                with self.announcing():
+                    times = [clock, time.perf_counter()]
+                    found = inferring.infer(batch)
+                    times.append(time.perf_counter())
+                    for image, own in zip(batch, found, strict=True):
+                        self._add(findings, next(samples), image, own)
+                    seconds += np.diff([*times, clock := time.perf_counter()])
                 bar.update(len(batch))
         each_ms = seconds * 1000 / len(findings.samples)
         findings.speed.update(zip(("preprocess", "inference", "postprocess"), each_ms, strict=True))

@@ -30,9 +30,9 @@ from yolo_uav.engine.heat_maps import FAINTEST, save_heat_maps
 from yolo_uav.engine.masks import BoxMasks
 from yolo_uav.engine.origins import Origin
 from yolo_uav.engine.outputs import Outputs
-from yolo_uav.engine.result_files import Submission
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.engine.sources import Frame, Source, Stems
+from yolo_uav.engine.submissions import Submission
 from yolo_uav.errors import ArgumentError, UnreadableImagesError
 from yolo_uav.inference.pipeline import Prepared
 from yolo_uav.inference.windows import Found, Search, Windows, without_blank_tiles

@@ -1,4 +1,4 @@
-"""What a call takes from the run that wrote a checkpoint: its arguments on `resume`, and its data for `val`."""
+"""What a call takes from a model: its recipe for a new run, its run's arguments on `resume`, and its data for `val`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from yolo_uav.data.merging import portable_data, roots_exist
 from yolo_uav.errors import ArgumentError, MissingFileError
+from yolo_uav.files import portable_name
 
 MAY_CHANGE_ON_RESUME = {
     *("amp", "batch", "cache", "data", "device", "epochs", "patience", "plots", "root", "save_period", "time"),
@@ -18,6 +19,13 @@ def resume_path(model_name: str, given: Mapping[str, Any]) -> Path:
     if path.suffix != ".pt" or not path.is_file():
         raise MissingFileError(f"resume: {path} is no checkpoint. Give the run's weights/last.pt as the model.")
     return path
+
+
+def new_args(model_name: str, recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a run that starts afresh. `recipe` holds those of the model's YAML."""
+    if "data" not in recipe | given:
+        raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
+    return recipe | given | {"model": portable_name(Path(model_name))}
 
 
 def resumed_args(path: Path, saved: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ultralytics.utils import LOGGER, colorstr
 from yolo_uav.data.spec import DataSpec
 from yolo_uav.data.subsets import as_single_class, find_classes, held_out_classes, keep_classes
 from yolo_uav.engine.calibration import CALIBRATION_CONF, calibrated, check_open_set
-from yolo_uav.engine.callbacks import Callbacks, run_callbacks
+from yolo_uav.engine.callbacks import Callbacks, announcing
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.defaults import CONF
 from yolo_uav.engine.findings import STAGES, Findings, Pass
@@ -131,9 +131,8 @@ class UAVValidator:
             raise ArgumentError(
                 f"The {self.args.split} images hold no object to score. Check their labels and classes=."
             )
-        run_callbacks(self, "on_val_start")
-        self._holding(findings := self.find(runtime, checkpoint, samples, prompts, HEADER, calibrating))
-        run_callbacks(self, "on_val_end")
+        with announcing(self, "on_val"):
+            self._holding(findings := self.find(runtime, checkpoint, samples, prompts, HEADER, calibrating))
         return findings
 
     def _holding(self, findings: Findings) -> UAVMetrics:
@@ -170,7 +169,7 @@ class UAVValidator:
         evidence = runtime.with_evidence(replace(pipeline, selection=each_class), resolved) if calibrating else None
         # After the prompts' classes comes `unknown`.
         class_ids = np.array([*(0 if args.single_cls else names.index(name) for name in asked), len(names) - 1])
-        Pass(pipeline, class_ids, args.batch, partial(run_callbacks, self), evidence).fill(findings, title)
+        Pass(pipeline, class_ids, args.batch, partial(announcing, self, "on_val_batch"), evidence).fill(findings, title)
         return findings
 
     def calibrate(self, checkpoint: Checkpoint, samples: Sequence[Sample], words: dict[str, str]) -> Calibration:

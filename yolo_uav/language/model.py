@@ -3,19 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from ultralytics.utils import LOGGER
+from ultralytics.cfg import get_save_dir
 
 from yolo_uav import clock, options
+from yolo_uav.engine.callbacks import announcing
 from yolo_uav.engine.checkpoint import read_weights_file
-from yolo_uav.engine.resuming import resume_path, resumed_args, with_trained_data
+from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.resuming import new_args, resume_path, resumed_args, with_trained_data
 from yolo_uav.engine.sources import Source
-from yolo_uav.errors import ArgumentError, collected
-from yolo_uav.files import portable_name
+from yolo_uav.errors import ArgumentError, UnreadableImagesError, collected
 from yolo_uav.language.network import LanguageNetwork
 from yolo_uav.language.scores import Scores
 from yolo_uav.language.sentences import read_sentences
+from yolo_uav.language.validator import LanguageValidator
 
 FOR_DETECTORS = (
     *("classes", "single_cls", "holdout", "unknown", "voc07", "gsd", "modalities", "visualize", "save_visdrone"),
@@ -43,11 +46,14 @@ class LanguageModel(ABC):
     def _trainer_type(self) -> Any: ...
 
     @abstractmethod
-    def _score(self, args: Any) -> Scores: ...
+    def _score(self, validator: LanguageValidator) -> Scores: ...
 
     @abstractmethod
-    def _results(self, sentences: list[str], source: Source, args: Any) -> Iterator[Any]:
-        """Bad arguments fail in this call, and not once its results are asked for."""
+    def _results(self, sentences: list[str], predictor: Any) -> Iterator[Any]:
+        """Bad arguments fail in this call, and not once its results are asked for.
+
+        `predictor` is what callbacks are handed. It has `args`, `callbacks`, `results`, and the `Source` as `dataset`.
+        """
 
     @property
     def names(self) -> dict[int, str]:
@@ -72,9 +78,7 @@ class LanguageModel(ABC):
                 raise ArgumentError(f"resume: {path} is from another kind of model. Give it as the model.")
             given, network = resumed_args(path, saved, given), self.network_type.open(saved, path)
         else:
-            given = self._checked("train", network.config.train) | given | {"model": portable_name(self.path)}
-        if "data" not in given:
-            raise ArgumentError("train needs data=, such as data=nwpu.yaml.")
+            given = new_args(str(self.path), self._checked("train", network.config.train), given)
         if isinstance(given.get("pretrained"), str):
             raise ArgumentError(f"pretrained={given['pretrained']} is for detectors. Give the checkpoint as the model.")
         args = options.complete("train", self.defaults | given)
@@ -89,8 +93,9 @@ class LanguageModel(ABC):
 
     def val(self, **kwargs: Any) -> Scores:
         given = with_trained_data("val", self._checked("val", kwargs), self.run["train_args"])
-        scores = self.owner.metrics = self._score(options.complete("val", self.defaults | given))
-        LOGGER.info(scores.table())
+        args = options.complete("val", self.defaults | given)
+        validator = LanguageValidator(args, Hardware.for_args(args), get_save_dir(args), self.owner.callbacks)
+        scores = self.owner.metrics = validator.run(lambda: self._score(validator))
         return scores
 
     def predict(self, source: Any = None, stream: bool = False, prompts: Any = None, **kwargs: Any) -> Any:
@@ -100,15 +105,17 @@ class LanguageModel(ABC):
             raise ArgumentError(
                 'predict needs source= and prompts=, as in source=flight/ prompts="the van on the left".'
             )
-        results = self._results(read_sentences(prompts), Source(source, args), args)
+        sentences = read_sentences(prompts)
+        predictor = SimpleNamespace(args=args, callbacks=self.owner.callbacks, dataset=Source(source, args), results=[])
+        results = _announced(predictor, self._results(sentences, predictor))
         return results if stream else collected(results)
 
     def save(self, filename: str | Path = "saved_model.pt") -> None:
         self.network.save(self.run, None, Path(filename))
 
-    def info(self, detailed: bool = False, verbose: bool = True, imgsz: Any = None) -> str:
-        millions = sum(parameter.numel() for parameter in self.network.parameters()) / 1e6
-        line = f"{self.path.name}: {millions:.1f}M parameters, {self.network.summary()}"
-        if verbose:
-            LOGGER.info(line)
-        return line
+
+def _announced(predictor: Any, results: Iterator[Any]) -> Iterator[Any]:
+    with announcing(predictor, "on_predict"):
+        yield from results
+    if predictor.dataset.faults:
+        raise UnreadableImagesError(predictor.dataset.faults)

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from ultralytics.utils import LOGGER
@@ -19,6 +18,7 @@ from yolo_uav.engine.loop import LoopTrainer
 from yolo_uav.language.descriptions import Described, read_described
 from yolo_uav.language.network import LanguageNetwork
 from yolo_uav.language.scores import Scores
+from yolo_uav.language.validator import LanguageValidator
 
 
 class LanguageTrainer(LoopTrainer):
@@ -48,9 +48,7 @@ class LanguageTrainer(LoopTrainer):
     def _score(self, network: Any, items: list[Described]) -> Scores: ...
 
     def _set_up_validation(self, args: Any, hardware: Hardware) -> ValidationPlan[Described]:
-        # Ultralytics' loggers read the last three.
-        speed = dict.fromkeys(("preprocess", "inference", "postprocess"), 0.0)
-        self.validator = SimpleNamespace(args=args, hardware=hardware, metrics=None, plots={}, speed=speed)
+        self.validator = LanguageValidator(args, hardware, self.save_dir, self.callbacks)
         return ValidationPlan(self.val_items, sample_of=lambda item: item.sample)
 
     def _time_validation(self) -> tuple[float, float]:
@@ -59,9 +57,7 @@ class LanguageTrainer(LoopTrainer):
         return (clock.now() - began) / len(trial), 0.0
 
     def _validate(self, network: Any) -> dict[str, float]:
-        self.validator.metrics = self._score(network, self.plan.each_epoch)
-        LOGGER.info(self.validator.metrics.table())
-        return dict(self.validator.metrics.results_dict)
+        return self.validator.run(lambda: self._score(network, self.plan.each_epoch)).results_dict
 
     def _save(self, network: LanguageNetwork, training: dict[str, Any] | None, *paths: Path) -> None:
         network.save({"train_args": vars(self.args), "train_metrics": self.metrics}, training, *paths)
@@ -70,9 +66,10 @@ class LanguageTrainer(LoopTrainer):
 
     def _close(self) -> None:
         """The best epoch's scores stand if they are of all the images."""
-        scores = self.best_scores
-        if not scores or self.plan.needs_report_pass:
-            scores = self._score(self.start.open(read_weights_file(self.best), self.best), self.plan.report)
-        if scores is not self.validator.metrics:
-            LOGGER.info(f"\nThe scores of {self.best}\n{scores.table()}")
-        self.validator.metrics = scores
+        if not self.best_scores or self.plan.needs_report_pass:
+            LOGGER.info(f"\nValidating {self.best}")
+            best = self.start.open(read_weights_file(self.best), self.best)
+            self.validator.run(lambda: self._score(best, self.plan.report))
+        elif self.best_scores is not self.validator.metrics:
+            LOGGER.info(f"\nThe scores of {self.best}\n{self.best_scores.table()}")
+            self.validator.metrics = self.best_scores

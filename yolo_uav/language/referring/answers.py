@@ -10,7 +10,7 @@ Shapes: N objects, D draws, C classes, P pixels to a close-up's side.
 from collections.abc import Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from yolo_uav.engine.runtime import Runtime
 from yolo_uav.language.referring.closeups import closeup, extents, relative_sizes, squares_around
 from yolo_uav.language.referring.meaning import Layout, Meanings, meant, spelt_out
 from yolo_uav.language.referring.network import Referrer
+from yolo_uav.nn.layers import fold
 
 FAINTEST, CLEAR = 0.03, 0.3
 """The finder's scores: of a box that is examined, and of one that others' sizes are measured against."""
@@ -56,11 +57,22 @@ class Answerer:
     """Works on a copy of the network. `args.conf` is the least confidence that gets a mask."""
 
     def __init__(self, network: Referrer, args: Any, hardware: Hardware) -> None:
-        self.network, self.hardware, self.conf = deepcopy(network).eval().requires_grad_(False), hardware, args.conf
-        hardware.place(self.network)
-        finding, runtime = copy(args), Runtime(network.finder, hardware)
-        finding.conf, finding.iou, finding.max_det = FAINTEST, network.config.iou, min(args.max_det, MOST_OBJECTS)
-        self.pipeline = runtime.pipeline(runtime.network.resolve(None), network.scaling, finding)
+        self.hardware, self.runtime = hardware, Runtime(network.finder, hardware)
+        self.network = deepcopy(network, {id(network.finder): None}).eval()  # The runtime has its own finder.
+        fold(self.network.examiner)
+        hardware.place(self.network.requires_grad_(False))
+        self._follow(args)
+
+    def with_args(self, args: Any) -> Self:
+        """Another one, which shares this one's network."""
+        other = copy(self)
+        other._follow(args)
+        return other
+
+    def _follow(self, args: Any) -> None:
+        self.conf, finding = args.conf, copy(args)
+        finding.conf, finding.iou, finding.max_det = FAINTEST, self.network.config.iou, min(args.max_det, MOST_OBJECTS)
+        self.pipeline = self.runtime.pipeline(self.runtime.network.resolve(None), self.network.scaling, finding)
 
     def read(self, sentences: Sequence[str]) -> list[Meanings]:
         parsed = self.network.parse(sentences)

@@ -42,9 +42,8 @@ class Examiner(nn.Module):
             own = lateral(torch.cat([found, box.to(found.dtype)], 1))
             x = merge(own if x is None else own + F.interpolate(x, scale_factor=2.0))
         masks = F.interpolate(F.pixel_shuffle(self.outline(x), 2).float(), scale_factor=2.0, mode="bilinear")
-        pooled = (self.widen(maps[-1] + self.sized(sizes)[..., None, None]) * boxes[-1]).sum((2, 3)) / boxes[-1].sum(
-            (2, 3)
-        )
+        widened = self.widen(maps[-1] + self.sized(sizes)[..., None, None])
+        pooled = (widened * boxes[-1]).sum((2, 3)) / boxes[-1].sum((2, 3))
         return self.name(pooled).float(), masks[:, 0]
 
     def losses(

@@ -15,53 +15,54 @@ from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER, colorstr
 
 from yolo_uav.data.imagery import LARGE_PIXELS
+from yolo_uav.engine.callbacks import announcing, run_callbacks
 from yolo_uav.engine.file_names import DistinctNames
-from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.origins import Origin
 from yolo_uav.engine.results import UAVResults
-from yolo_uav.engine.sources import Frame, Source, Stems
-from yolo_uav.errors import BadFileError, UnreadableImagesError
+from yolo_uav.engine.sources import Frame, Stems
+from yolo_uav.errors import BadFileError
 from yolo_uav.files import write_bytes
 from yolo_uav.language.referring.answers import Answer, Answerer
-from yolo_uav.language.referring.network import Referrer
 from yolo_uav.language.referring.parser import refuse_inexpressible
 
 MOST_MASK_BYTES = 1 << 31
 
 
 class ReferringPredictor:
-    def __init__(self, network: Referrer, sentences: list[str], args: Any) -> None:
+    def __init__(self, answerer: Answerer, sentences: list[str], caller: Any) -> None:
+        """`caller` is what callbacks are handed, and has the arguments and the source."""
         for sentence in sentences:
-            refuse_inexpressible(sentence, network.nouns)
-        self.args, self.names = args, dict(enumerate(sentences))
-        self.answerer = Answerer(network, args, Hardware.for_args(args))
+            refuse_inexpressible(sentence, answerer.network.nouns)
+        self.args = args = caller.args
+        self.answerer, self.caller, self.names = answerer, caller, dict(enumerate(sentences))
         self.meanings = self.answerer.read(sentences)
         self.stems, self.file_names = Stems(), list(map(DistinctNames(), sentences))
         self.folder = get_save_dir(args) if args.save else None
         for sentence, meaning in zip(sentences, self.meanings, strict=True) if args.verbose else ():
             LOGGER.info(f'"{sentence}" is read as: {self.answerer.reading(meaning)}')
 
-    def results_of(self, source: Source) -> Iterator[Results]:
-        with closing(source):
+    def results(self) -> Iterator[Results]:
+        with closing(source := self.caller.dataset):
             for frame in chain.from_iterable(source.batches):
                 if frame.is_large or len(self.names) * math.prod(frame.size_wh) > MOST_MASK_BYTES:
                     limits = f"{LARGE_PIXELS:,} pixels, or {MOST_MASK_BYTES:,} over all sentences"
                     cause = f"{frame.path} is too large for masks from sentences ({limits}). Cut it, or give fewer."
                     source.report(frame.path, BadFileError(cause))
                     continue
-                image = np.asarray(frame.image)
-                answers = self.answerer.answers(self.answerer.objects(image), self.meanings)
-                result = self._result(frame, answers)
-                if self.args.verbose:
-                    found = "; ".join(f"{len(a.patches)} for {self.names[n]}" for n, a in enumerate(answers))
-                    LOGGER.info(frame.label + found)
-                if self.folder:
-                    self._save(self.folder, self.stems.numbered(frame), result)
-                yield result
+                with announcing(self.caller, "on_predict_batch"):
+                    self._answer(frame)
+                yield from self.caller.results
         if self.folder and self.args.verbose:
             LOGGER.info(f"Results saved to {colorstr('bold', self.folder)}")
-        if source.faults:
-            raise UnreadableImagesError(source.faults)
+
+    def _answer(self, frame: Frame) -> None:
+        answers = self.answerer.answers(self.answerer.objects(np.asarray(frame.image)), self.meanings)
+        self.caller.results = [self._result(frame, answers)]
+        run_callbacks(self.caller, "on_predict_postprocess_end")
+        if self.args.verbose:
+            LOGGER.info(frame.label + "; ".join(f"{len(a.patches)} for {self.names[n]}" for n, a in enumerate(answers)))
+        if self.folder:
+            self._save(self.folder, self.stems.numbered(frame), self.caller.results[0])
 
     def _result(self, frame: Frame, answers: Sequence[Answer]) -> Results:
         """A mask, and the box around it, for each sentence that means something here."""

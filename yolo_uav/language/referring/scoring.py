@@ -2,26 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from hotcoco import mask as coco_masks
 from ultralytics.utils import TQDM
 
 from yolo_uav.data.imagery import read_image
 from yolo_uav.data.masks import RunLengths, mask_of, united
-from yolo_uav.engine.hardware import Hardware
+from yolo_uav.engine.callbacks import announcing
 from yolo_uav.language.descriptions import Described
 from yolo_uav.language.referring.answers import Answerer
-from yolo_uav.language.referring.network import Referrer
 from yolo_uav.language.scores import Scores
+from yolo_uav.language.validator import LanguageValidator
 from yolo_uav.metrics.referring import Overlap, referring_figures
 
 
-def score(network: Referrer, items: Sequence[Described], args: Any, hardware: Hardware) -> Scores:
-    answerer, by_kind = Answerer(network, args, hardware), defaultdict(list)
+def score(answerer: Answerer, items: Sequence[Described], validator: LanguageValidator) -> Scores:
+    by_kind = defaultdict(list)
     for sample, _, expressions in TQDM(items, desc="Scoring"):
-        objects = answerer.objects(read_image(sample.path))
-        answers = answerer.answers(objects, answerer.read([expression.text for expression in expressions]))
+        with announcing(validator, "on_val_batch"):
+            objects = answerer.objects(read_image(sample.path))
+            answers = answerer.answers(objects, answerer.read([expression.text for expression in expressions]))
         for (kind, _, wanted, mask), answer in zip(expressions, answers, strict=True):
             truth = [mask] if mask else [mask_of(sample, wanted)] if wanted else []
             found = [patch.run_lengths(sample.size_wh) for patch in answer.patches]

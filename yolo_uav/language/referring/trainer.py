@@ -18,6 +18,7 @@ from yolo_uav.engine.loop import Batch
 from yolo_uav.engine.plots import save_label_statistics
 from yolo_uav.errors import ArgumentError
 from yolo_uav.language.descriptions import Described
+from yolo_uav.language.referring.answers import Answerer
 from yolo_uav.language.referring.examples import Examples, collate_examples
 from yolo_uav.language.referring.grammar import Grammar
 from yolo_uav.language.referring.meaning import meant
@@ -124,7 +125,7 @@ class ReferringTrainer(LanguageTrainer):
         return torch.stack(wrong).sum(0).mean() + 0.2 * torch.cat(picks).mean()
 
     def _score(self, network: Referrer, items: list[Described]) -> Scores:
-        return score(network, items, self.validator.args, self.validator.hardware)
+        return score(Answerer(network, self.validator.args, self.validator.hardware), items, self.validator)
 
     def _plot_data(self) -> None:
         save_label_statistics(self.save_dir, self.samples)

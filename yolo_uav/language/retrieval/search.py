@@ -14,7 +14,7 @@ from ultralytics.utils import LOGGER, TQDM, colorstr
 from yolo_uav.data.rasters import Mosaic
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.sources import Source
-from yolo_uav.errors import BadFileError, UnreadableImagesError
+from yolo_uav.errors import BadFileError
 from yolo_uav.geo.tables import table
 from yolo_uav.language.retrieval.network import Retriever
 
@@ -57,8 +57,6 @@ def search(network: Retriever, source: Source, sentences: Sequence[str], args: A
                 add(match._asdict())
         LOGGER.info(f"Results saved to {colorstr('bold', path)}")
     yield from matches(args.max_det)
-    if source.faults:
-        raise UnreadableImagesError(source.faults)
 
 
 def _images(source: Source, seen: list[Any], side_px: int, verbose: bool) -> Iterator[NDArray[np.uint8]]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from yolo_uav.data.subsets import spread
-from yolo_uav.engine.checkpoint import read_weights_file
+from yolo_uav.engine.checkpoint import read_weights_file, weights_of
 from yolo_uav.engine.loop import Batch
 from yolo_uav.errors import ArgumentError
 from yolo_uav.language.descriptions import Described
@@ -119,5 +119,5 @@ class RetrievalTrainer(LanguageTrainer):
     def _close(self) -> None:
         super()._close()
         for path in (self.best, self.last) if self.frozen and self.start.public else ():
-            content = read_weights_file(path)
-            Retriever.open(content, path).save(content, None, path)
+            self.model.load_state_dict(weights_of(content := read_weights_file(path)))
+            Retriever(self.model.config, self.model.adapters, self.towers).save(content, None, path)
