@@ -150,7 +150,7 @@ def test_all_parts_learn_and_the_checkpoint_scores_the_same(referrer):
         rows[f"train{part}_loss"][-1] < 0.8 * rows[f"train{part}_loss"][0] for part in ("box", "name", "mask", "text")
     )
     again = YOLOUAV(referrer.trainer.best).val(fraction=[1, 2])
-    assert again.results_dict == pytest.approx(referrer.metrics.results_dict, abs=0.05)
+    assert again.results_dict == pytest.approx(referrer.metrics.results_dict)
     assert again.sentences == sum(count for count, _ in again.by_kind.values()) > 0
 
 

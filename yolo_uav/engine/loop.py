@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from copy import copy
+from copy import copy, deepcopy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ from yolo_uav import clock
 from yolo_uav.data.crops import CACHE_BYTES
 from yolo_uav.engine.budget import ValidationPlan
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
+from yolo_uav.engine.checkpoint import halved
 from yolo_uav.engine.distributed import Team
 from yolo_uav.engine.hardware import Hardware, cores
 from yolo_uav.engine.optimiser import Stepper, optimiser_name
@@ -38,6 +39,14 @@ SAVE_EVERY_S = 600
 PLOTTED_BATCHES = 3
 Batch = dict[str, Any]
 Result = TypeVar("Result")
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def as_saved(network: Network) -> Network:
+    """A copy with its weights rounded as in `best.pt`, so that an epoch's scores are those of `val` on that file."""
+    rounded = deepcopy(network)
+    rounded.load_state_dict(halved(network.state_dict()))
+    return rounded
 
 
 class LoopTrainer(BaseTrainer, ABC):

@@ -1,7 +1,6 @@
 """`train` for detectors: their crops, losses, validation and calibration, in the loop that all tasks share."""
 
 from collections.abc import Collection
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,10 @@ from yolo_uav.data.subsets import keep_classes, spread
 from yolo_uav.engine.budget import ValidationPlan
 from yolo_uav.engine.calibration import calibrated, check_open_set
 from yolo_uav.engine.callbacks import Callbacks
-from yolo_uav.engine.checkpoint import Checkpoint, halved
+from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.findings import Findings
 from yolo_uav.engine.hardware import Hardware
-from yolo_uav.engine.loop import Batch, LoopTrainer
+from yolo_uav.engine.loop import Batch, LoopTrainer, as_saved
 from yolo_uav.engine.plots import save_label_statistics, save_sheet
 from yolo_uav.engine.report import MASK_KEYS
 from yolo_uav.engine.runtime import Runtime
@@ -149,7 +148,7 @@ class UAVTrainer(LoopTrainer):
 
     def _validate(self, network: Detector) -> dict[str, float]:
         """The last pass also calibrates, and under `time=` each one does, so that closing needs no other."""
-        runtime, calibrating = Runtime(_as_saved(network), self.validator.hardware), self.stop or bool(self.args.time)
+        runtime, calibrating = Runtime(as_saved(network), self.validator.hardware), self.stop or bool(self.args.time)
         self.findings = self.validator.score(runtime, self.start, self.plan.each_epoch, self.prompts, calibrating)
         LOGGER.info(self.findings.metrics.table(by_class=False))
         return self.findings.metrics.results_dict
@@ -193,10 +192,3 @@ class UAVTrainer(LoopTrainer):
         rows, masks = ([image[own] for image, own in zip(part, real, strict=False)] for part in (boxes, drawn))
         save_sheet(path, batch["images"].numpy(), rows, self.dataset.names, self.start.sensors, masks)
         self.on_plot(path)
-
-
-def _as_saved(network: Detector) -> Detector:
-    """A copy with its weights rounded as in `best.pt`, so that an epoch's scores are those of `val` on that file."""
-    rounded = deepcopy(network)
-    rounded.load_state_dict(halved(network.state_dict()))
-    return rounded

@@ -14,7 +14,7 @@ from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.crops import CropKey, Crops
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import as_single_class
-from yolo_uav.engine.loop import Batch
+from yolo_uav.engine.loop import Batch, as_saved
 from yolo_uav.engine.plots import save_label_statistics
 from yolo_uav.errors import ArgumentError
 from yolo_uav.language.descriptions import Described
@@ -125,7 +125,7 @@ class ReferringTrainer(LanguageTrainer):
         return torch.stack(wrong).sum(0).mean() + 0.2 * torch.cat(picks).mean()
 
     def _score(self, network: Referrer, items: list[Described]) -> Scores:
-        return score(Answerer(network, self.validator.args, self.validator.hardware), items, self.validator)
+        return score(Answerer(as_saved(network), self.validator.args, self.validator.hardware), items, self.validator)
 
     def _plot_data(self) -> None:
         save_label_statistics(self.save_dir, self.samples)
