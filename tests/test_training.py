@@ -146,6 +146,14 @@ def test_holdout_keeps_a_class_out_and_val_reports_it_unseen(tiny_yaml, quick, m
     assert metrics.zero_shot["GZSD base AP50"] == pytest.approx(metrics.box.ap50[1:].mean())
 
 
+def test_a_short_budget_thins_the_report_on_held_out_classes(model, quick, log):
+    metrics = model.train(
+        **quick | FAMILY_RUN | {"fraction": [8, 12]}, holdout="novel", holdout_mode="ignore", time=1e-6
+    )
+    assert metrics.image_count == 1 and "room to validate on 1 images" in log.text
+    assert len(model.trainer.plan.each_epoch) == 12
+
+
 def test_a_class_that_an_ancestor_saw_is_never_unseen(model, quick):
     model.train(**quick | {"fraction": [32, 12]}, holdout="storage tank")
     assert "storage tank" not in model.names.values()

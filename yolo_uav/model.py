@@ -308,7 +308,7 @@ class YOLOUAV(Model):
         millions = sum(parameter.numel() for parameter in self.model.parameters()) / 1e6
         size = "an export" if self.exported else f"{millions:.1f}M parameters"
         if self.language_model:
-            summary = self.model.summary()
+            summary = self.language_model.network.summary()
         else:
             summary = f"{self.checkpoint.scaling}, classes: {', '.join(self.model.vocabulary.names) or 'none'}"
         line = f"{Path(self.model_name).name}: {size}, {summary}"

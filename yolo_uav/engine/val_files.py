@@ -106,9 +106,9 @@ def save_plots(folder: Path, findings: Findings, sensors: Sensors, on_plot: Call
         metrics.plot(folder, on_plot)
         for normalize in (True, False):
             matrix.plot(normalize, folder, on_plot)
-    shown, found, masks = (spread(part, SHEET_IMAGES) for part in (samples, confident, findings.shown_masks))
+    shown, found = spread(samples, SHEET_IMAGES), spread(confident, SHEET_IMAGES)
     save_labelled_sheet(path := folder / "val_batch0_labels.jpg", shown, sensors)
     on_plot(path)
-    stacks = map(sensors.stack_of, shown)
+    stacks, masks = map(sensors.stack_of, shown), spread(findings.shown_masks, SHEET_IMAGES)
     save_sheet(path := folder / "val_batch0_pred.jpg", stacks, found, samples[0].names, sensors, masks)
     on_plot(path)
