@@ -1,65 +1,46 @@
 """Ultralytics' run folder, callbacks and loggers around a loop that keeps to a clock and can stop anywhere.
 
-It knows no task. A subclass gives the network, the data, the losses, the scores and the checkpoint.
+It knows no task. A subclass gives what `Task` lists: the network, the data, the losses, the scores and the checkpoint.
 """
 
 import errno
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from copy import copy, deepcopy
-from pathlib import Path
+from copy import copy
 from typing import Any, TypeVar
 
-import psutil
 import torch
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, default_collate
+from torch import Tensor
+from torch.utils.data import DataLoader
 from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.utils import LOGGER, TQDM, YAML, colorstr
 from ultralytics.utils.torch_utils import EarlyStopping
 
 from yolo_uav import clock
-from yolo_uav.data.crops import CACHE_BYTES
-from yolo_uav.engine.budget import ValidationPlan
 from yolo_uav.engine.callbacks import Callbacks, drop_analytics
-from yolo_uav.engine.checkpoint import halved
 from yolo_uav.engine.distributed import Team
 from yolo_uav.engine.hardware import Hardware, cores
 from yolo_uav.engine.optimiser import Stepper, optimiser_name
 from yolo_uav.engine.run_state import restore, state_of
 from yolo_uav.engine.schedule import Schedule
+from yolo_uav.engine.task import Batch, Task
 from yolo_uav.errors import ArgumentError, BadFileError, YOLOUAVError
 
 CPU_BATCH, GPU_BATCH = 8, 16
 """For each process."""
 SAVE_EVERY_S = 600
 PLOTTED_BATCHES = 3
-Batch = dict[str, Any]
 Result = TypeVar("Result")
-Network = TypeVar("Network", bound=nn.Module)
 
 
-def as_saved(network: Network) -> Network:
-    """A copy with its weights rounded as in `best.pt`, so that an epoch's scores are those of `val` on that file."""
-    rounded = deepcopy(network)
-    rounded.load_state_dict(halved(network.state_dict()))
-    return rounded
-
-
-class LoopTrainer(BaseTrainer, ABC):
+class LoopTrainer(Task, BaseTrainer):
     """`saved` is the content of the checkpoint that `resume` continues: `training`, `train_args`, `train_metrics`.
 
-    Among several processes, only the first validates, saves, plots and closes; the other hooks run in all of them.
     A subclass keeps "Trainer" in its name, or Ultralytics attaches no loggers.
     """
 
-    metric_names: Sequence[str]
-    """The keys that `_validate` returns, without "fitness"."""
-    closing_s = 10
-    """Kept back from `time=` for the last saves and the plots."""
     best_fitness: float | None
     tloss: dict[str, Tensor]
 
@@ -85,75 +66,6 @@ class LoopTrainer(BaseTrainer, ABC):
         if team.size > 1:
             args.device = typed_device
         self.hardware.take_machine()  # Ultralytics has just set the threads to one fewer.
-
-    # What a task must give.
-
-    @abstractmethod
-    def _prepare(self) -> nn.Module:
-        """Read the data, and return the network with its first weights. Bad input shows here, before any folder."""
-
-    @abstractmethod
-    def _training_set(self) -> Any:
-        """Has an epoch's length, and gives an example for each `_key`, which alone decides it, shuffling included."""
-
-    @abstractmethod
-    def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """The total and its named terms. It runs under autocast, with `self.model` in training mode."""
-
-    @abstractmethod
-    def _validate(self, network: Any) -> dict[str, float]:
-        """Score the averaged weights, leaving them as they are. The highest "fitness" makes `best.pt`."""
-
-    @abstractmethod
-    def _save(self, network: Any, training: dict[str, Any] | None, *paths: Path) -> None:
-        """Write a checkpoint of the averaged weights, with `vars(self.args)` and `self.metrics`."""
-
-    @abstractmethod
-    def _close(self) -> None:
-        """Report on `self.best`."""
-
-    # What a task may change.
-
-    def _key(self, epoch: int, number: int, place: int, mosaic: bool) -> Any:
-        """For an epoch's example `number`, which will stand at `place` in its batch."""
-        return epoch, number
-
-    @staticmethod
-    def _collate(examples: Any) -> Batch:
-        return default_collate(examples)
-
-    def _set_up_validation(self, args: Any, hardware: Hardware) -> ValidationPlan[Any]:
-        """`args` are a copy of the run's, for mode `val`."""
-        return ValidationPlan([])
-
-    def _time_validation(self) -> tuple[float, float]:
-        """An image's seconds in an epoch's pass, and in the report's if that has new words to find, else 0."""
-        return 0.0, 0.0
-
-    def _default_freeze(self, planned_steps: int) -> int:
-        return 0
-
-    def _freeze(self, freeze: int | list[int]) -> str:
-        """Follow `freeze=`, undoing any earlier call, and return what to add to the log's line on the plan."""
-        return ""
-
-    def _gentle_weights(self) -> Collection[str]:
-        """The names of pretrained parameters, which learn at a tenth of the rate."""
-        return ()
-
-    def _table_weights(self) -> Collection[str]:
-        """The names of matrices with a row for each class or word, which Muon leaves to AdamW."""
-        return ()
-
-    def _columns(self, batch: Batch) -> dict[str, Any]:
-        """Numbers for the progress bar, after the losses."""
-        return {}
-
-    def _plot_data(self) -> None:
-        """Before a new run's first step."""
-
-    def _plot_batch(self, batch: Batch, path: Path) -> None:
-        """For a run's first few batches."""
 
     # Ultralytics' hooks.
 
@@ -189,21 +101,6 @@ class LoopTrainer(BaseTrainer, ABC):
     def leads(self) -> bool:
         """Whether this is the first process, which alone has a result."""
         return self.team.leads
-
-    @property
-    def cache_bytes(self) -> int:
-        """For the decoded images of each copy of the training set that shares this machine's memory."""
-        all_bytes = psutil.virtual_memory().available // 2 if self.args.cache else CACHE_BYTES
-        return int(max(all_bytes // (max(self.args.workers, 1) * self.team.local_size), CACHE_BYTES // 3))
-
-    def _settle_flips(self, nadir: bool) -> None:
-        """What is seen from straight above has no up."""
-        if self.args.flipud is None:
-            self.args.flipud = 0.5 if nadir else 0.0
-
-    def _check_resumed_classes(self, same: bool) -> None:
-        if self.resumed and not same:
-            raise ArgumentError(f"The classes of {self.args.data} have changed since this run began. Start a new run.")
 
     def _on_readable(self, validate: Callable[[], Result]) -> Result:
         """One cut-off validation image must not cost a run."""

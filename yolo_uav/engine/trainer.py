@@ -22,11 +22,12 @@ from yolo_uav.engine.callbacks import Callbacks
 from yolo_uav.engine.checkpoint import Checkpoint
 from yolo_uav.engine.findings import Findings
 from yolo_uav.engine.hardware import Hardware
-from yolo_uav.engine.loop import Batch, LoopTrainer, as_saved
+from yolo_uav.engine.loop import LoopTrainer
 from yolo_uav.engine.plots import save_label_statistics, save_sheet
 from yolo_uav.engine.report import MASK_KEYS
 from yolo_uav.engine.runtime import Runtime
 from yolo_uav.engine.starting import TrainingData, first_checkpoint
+from yolo_uav.engine.task import Batch, as_saved
 from yolo_uav.engine.validator import UAVValidator
 from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.novelty import limit_of

@@ -14,8 +14,8 @@ from yolo_uav.data.augment import Augmentation
 from yolo_uav.data.crops import CropKey, Crops
 from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.subsets import as_single_class
-from yolo_uav.engine.loop import Batch, as_saved
 from yolo_uav.engine.plots import save_label_statistics
+from yolo_uav.engine.task import Batch, as_saved
 from yolo_uav.errors import ArgumentError
 from yolo_uav.language.descriptions import Described
 from yolo_uav.language.referring.answers import Answerer

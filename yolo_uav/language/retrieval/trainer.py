@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from yolo_uav.data.subsets import spread
 from yolo_uav.engine.checkpoint import read_weights_file, weights_of
-from yolo_uav.engine.loop import Batch
+from yolo_uav.engine.task import Batch
 from yolo_uav.errors import ArgumentError
 from yolo_uav.language.descriptions import Described
 from yolo_uav.language.retrieval.network import Retriever
