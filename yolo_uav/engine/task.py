@@ -102,10 +102,10 @@ class Task(ABC):
         """Numbers for the progress bar, after the losses."""
         return {}
 
-    def _plot_data(self) -> None:
+    def _plot_data(self) -> None:  # noqa: B027
         """Before a new run's first step."""
 
-    def _plot_batch(self, batch: Batch, path: Path) -> None:
+    def _plot_batch(self, batch: Batch, path: Path) -> None:  # noqa: B027
         """For a run's first few batches."""
 
     # What a task may use.
