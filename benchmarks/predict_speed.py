@@ -101,7 +101,7 @@ def main(checkpoint: str, photo: str, folder: str, *dataset: str) -> None:
         if dataset:
             runs[f"{name}, OpenVINO INT8"] = peer(peer_in_int8(path, photo), cores())
     pixels = cv2.imread(photo)
-    race(f"{SIDE_PX} x {SIDE_PX}", runs, cv2.resize(pixels, (SIDE_PX, SIDE_PX)), rounds=5 if family == "detr" else 9)
+    race(f"{SIDE_PX} x {SIDE_PX}", runs, cv2.resize(pixels, (SIDE_PX, SIDE_PX)), rounds=3 if family == "detr" else 9)
     if family == "yolo":
         forms = {"": {}, ", tile=False": {"tile": False}}
         runs = {

@@ -1,7 +1,7 @@
 """A folded network's convolutions in their fastest form for float32 on a CPU.
 
-Each takes in the sum and the activation that follow it, which saves passes over memory, and its weights are laid out
-once for the kernel that will read them.
+Each takes in the sum and the activation that follow it, which saves passes over memory. The weights are not laid out
+in advance: oneDNN's layout depends on the map's size, and it converts between two of its own very slowly.
 """
 
 from itertools import pairwise
@@ -15,17 +15,13 @@ from yolo_uav.nn import winograd
 
 ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.SiLU: "swish", nn.Identity: "none"}
 """By oneDNN's names."""
-USUAL_SIDE = 80
-"""Of the map that weights are laid out for. On any other they give the same result."""
 
 
 class FusedConv(nn.Module):
     def __init__(self, conv: nn.Conv2d, activation: nn.Module) -> None:
         super().__init__()
-        self.activation, self.bias = activation, conv.bias
+        self.activation, self.weight, self.bias = activation, conv.weight, conv.bias
         self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-        usual = 1, conv.in_channels, USUAL_SIDE, USUAL_SIDE
-        self.packed = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *self.geometry, usual)
         self.kernels = winograd.kernels_of(conv.weight) if winograd.suits(conv) else None
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
@@ -34,8 +30,8 @@ class FusedConv(nn.Module):
             return self.activation(out if shortcut is None else out.add_(shortcut))
         convolve, name = torch.ops.mkldnn._convolution_pointwise, ACTIVATIONS[type(self.activation)]
         if shortcut is None:
-            return convolve(x, self.packed, self.bias, *self.geometry, name, [], "")
-        return convolve.binary(x, shortcut, self.packed, self.bias, *self.geometry, "add", None, name, [], None)
+            return convolve(x, self.weight, self.bias, *self.geometry, name, [], "")
+        return convolve.binary(x, shortcut, self.weight, self.bias, *self.geometry, "add", None, name, [], None)
 
 
 class FusedBlock(nn.Module):
