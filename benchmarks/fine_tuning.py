@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/fine_tuning.py VEDAI_FOLDER WORK_FOLDER MODEL MINUTES
 
-Every third image is for validation, since the first fold's own test list may be too short to compare by.
+Every second image is for validation, since the first fold's own test list may be too short to compare by.
 """
 
 import sys
@@ -15,15 +15,16 @@ from yolo_uav.files import shipped_folder
 
 
 def write_dataset(root: Path, work: Path) -> Path:
-    numbers = sorted({n for fold in root.glob("Annotations1024/fold01*.txt") for n in fold.read_text().split()})
-    for split, own in {"val": numbers[::3], "train": sorted({*numbers} - {*numbers[::3]})}.items():
+    listed = {number for fold in root.glob("Annotations1024/fold01*.txt") for number in fold.read_text().split()}
+    numbers = sorted(number for number in listed if (root / f"Vehicules1024/{number}_co.png").exists())
+    for split, own in {"train": numbers[::2], "val": numbers[1::2]}.items():
         (work / f"{split}.txt").write_text("\n".join(own))
     shipped = shipped_folder("datasets_yaml")
     places = {"path": root, "train": work / "train.txt", "val": work / "val.txt", "labels": root / "Annotations1024"}
     spec = yaml.safe_load((shipped / "vedai.yaml").read_text()) | {key: str(path) for key, path in places.items()}
-    (work / "thirds.synonyms.yaml").write_text((shipped / "vedai.synonyms.yaml").read_text())
-    (work / "thirds.yaml").write_text(yaml.safe_dump(spec))
-    return work / "thirds.yaml"
+    (work / "halves.synonyms.yaml").write_text((shipped / "vedai.synonyms.yaml").read_text())
+    (work / "halves.yaml").write_text(yaml.safe_dump(spec))
+    return work / "halves.yaml"
 
 
 def main(root: Path, work: Path, start: str, minutes: float) -> None:

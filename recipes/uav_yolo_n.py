@@ -30,9 +30,8 @@ TURNED_SHARE = 0.6
 """NWPU's images come a second time, turned and at this size, at which its longest objects fit in a crop."""
 
 
-def turned(sample: Sample, folder: Path) -> Sample:
+def turned(sample: Sample, path: Path) -> Sample:
     size_wh = scaled_size(sample.size_wh, TURNED_SHARE)
-    path = folder / f"{sample.path.stem}.png"
     cv2.imwrite(str(path), cv2.transpose(resize(cv2.imread(str(sample.path)), size_wh, cv2.INTER_AREA)))
     boxes = sample.boxes_xyxy[:, [1, 0, 3, 2]] * TURNED_SHARE
     return replace(sample, images={"rgb": path}, size_wh=size_wh[::-1], boxes_xyxy=boxes)
@@ -61,7 +60,7 @@ def write_joint_dataset(data: Path, work: Path) -> Path:
                 [s for s in samples if s.path.is_relative_to(data / DATASETS[name])]
                 for name in ("hit-uav.yaml", "nwpu.yaml")
             )
-            samples += thermal + [turned(sample, work) for sample in overhead]
+            samples += thermal + [turned(sample, work / f"{n}.png") for n, sample in enumerate(overhead)]
         content = {
             "images": [{"id": n, "file_name": os.path.relpath(s.path, data)} for n, s in enumerate(samples)],
             "categories": [{"id": n, "name": name} for n, name in categories.items()],

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from yolo_uav import SAMPLE, YOLOUAV
 from yolo_uav.engine import lanes
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.runtime import Runtime, for_inference
@@ -63,6 +64,13 @@ def test_a_fused_network_finds_what_the_plain_one_does(name, changes, channels_l
     assert wanted.objectness.std() > 0
 
 
+def test_a_stock_yaml_may_have_a_bare_convolution_as_a_row(tmp_path):
+    rows = "[[-1, 1, Conv, [8, 3, 8]], [-1, 1, nn.Conv2d, [8, 8, 3, 1, same]]]"
+    (path := tmp_path / "bare.yaml").write_text(f"backbone: {rows}\nhead: [[[1], 1, Detect, [nc]]]\n")
+    (found,) = YOLOUAV(path).predict(SAMPLE, prompts="a", imgsz=64, amp=False, conf=1e-6)
+    assert len(found)
+
+
 @pytest.fixture
 def two_threads():
     before = torch.get_num_threads()
@@ -80,9 +88,9 @@ def test_lanes_share_the_cores_and_give_them_back(two_threads):
         return job, torch.get_num_threads(), torch.is_inference_mode_enabled()
 
     with torch.inference_mode():
-        assert lanes.side_by_side(work, range(5)) == [(job, 1 + (job == 4), True) for job in range(5)]
+        assert lanes.in_lanes(work, range(5)) == [(job, 1 + (job == 4), True) for job in range(5)]
     with pytest.raises(ZeroDivisionError):
-        lanes.side_by_side(lambda job: 1 / job, [1, 0])
+        lanes.in_lanes(lambda job: 1 / job, [1, 0])
     seen = []
     later = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
     later.start()

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import stat
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import yaml
+from psutil import pid_exists
 
 from yolo_uav.errors import ArgumentError, BadFileError, MissingFileError, one_line, suggest
 
@@ -142,18 +144,24 @@ def replacing(path: Path) -> Iterator[Path]:
     The place has the name of `path`, in a hidden folder. What else a folder at `path` holds, stays.
     """
     hidden = path.with_name(f".{path.name}.partial")
-    written, former = hidden / path.name, hidden / f"{path.name}~"
+    own = hidden / f"{os.getpid()}-{threading.get_ident()}"
+    written, former = own / path.name, own / f"{path.name}~"
 
     def clear() -> None:
-        if hidden.is_symlink() or not hidden.is_dir():  # In a folder from someone else, it could lead anywhere.
-            hidden.unlink(missing_ok=True)
-            return
-        if former.is_dir() and not path.exists():  # Stopped between the two renames.
-            former.rename(path)
-        shutil.rmtree(hidden)
+        """This writer's place, and those of writers that were killed."""
+        if hidden.is_symlink() or hidden.is_file():  # In a folder from someone else, it could lead anywhere.
+            hidden.unlink()
+        for place in hidden.glob("*-*"):
+            process = place.name.partition("-")[0]
+            if process.isdecimal() and not place.is_symlink() and (place == own or not pid_exists(int(process))):
+                if (place / former.name).is_dir() and not path.exists():  # Stopped between the two renames.
+                    (place / former.name).rename(path)
+                shutil.rmtree(place)
+        with suppress(OSError):
+            hidden.rmdir()
 
     clear()
-    hidden.mkdir(parents=True)
+    own.mkdir(parents=True)
     try:
         yield written
         for file in written.iterdir() if written.is_dir() else [written]:
@@ -174,7 +182,9 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_yaml(path: Path, content: dict[str, Any]) -> None:
-    write_bytes(path, yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False).encode())
+    write_bytes(
+        path, yaml.safe_dump(content, None, default_flow_style=None, sort_keys=False, allow_unicode=True).encode()
+    )
 
 
 def refuse_to_overwrite(paths: Iterable[Path], exist_ok: bool) -> None:

@@ -1,10 +1,11 @@
 """Lists of paths, and writing files and folders whole."""
 
+import threading
 from pathlib import Path
 
 import pytest
 
-from yolo_uav.files import listed_paths, replacing
+from yolo_uav.files import listed_paths, replacing, write_bytes
 
 
 def test_paths_are_split_at_commas_unless_that_is_one_path(tmp_path, monkeypatch):
@@ -47,7 +48,18 @@ def test_a_folder_keeps_the_users_files_even_if_its_swap_is_interrupted(tmp_path
 
 
 def test_what_a_killed_run_left_is_cleared(tmp_path):
-    (tmp_path / ".export.partial/export").mkdir(parents=True)
-    (tmp_path / ".export.partial/export/half.bin").touch()
+    (tmp_path / ".export.partial/99999999-1/export").mkdir(parents=True)
+    (tmp_path / ".export.partial/99999999-1/export/half.bin").touch()
     write_folder(tmp_path / "export", "whole")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["export", "model.xml"]
+
+
+def test_two_writers_of_one_file_each_publish_a_whole_one(tmp_path):
+    with replacing(path := tmp_path / "best.onnx") as first:
+        first.write_text("fir")
+        other = threading.Thread(target=write_bytes, args=(path, b"second"))
+        other.start()
+        other.join()
+        assert path.read_text() == "second"
+        first.write_text(first.read_text() + "st")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "first")

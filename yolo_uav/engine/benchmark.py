@@ -53,7 +53,8 @@ class Benchmark:
                     left_out.append(f"{title} is left out. {error}")
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("runtime")
         shown = table.to_string(float_format="{:.1f}".format, formatters={"AP50": "{:.3f}".format}, index_names=False)
-        LOGGER.info("\n".join([f"\nMilliseconds for each image, in {self.hardware}:", shown, *left_out]))
+        unit = "call" if self.model.language_model else "image"
+        LOGGER.info("\n".join([f"\nMilliseconds for each {unit}, in {self.hardware}:", shown, *left_out]))
         return table
 
     def _runners(self, folder: Path) -> Iterator[tuple[str, Callable[[], tuple[Any, dict[str, Any]]]]]:
@@ -99,10 +100,11 @@ def _timed(model: Any, arguments: Mapping[str, Any]) -> dict[str, float]:
     """One call. Its `rest` is the reading that no other image's inference hid, and the call's own setting up."""
     began = time.perf_counter()
     with closing(model.predict(**arguments, stream=True)) as stream:
-        results = list(islice(stream, FRAMES))
-    whole = (time.perf_counter() - began) * 1000 / len(results)
-    if model.language_model:
+        results = list(islice(stream, None if model.language_model else FRAMES))
+    whole = (time.perf_counter() - began) * 1000
+    if model.language_model:  # Its results are answers to sentences, and not images.
         return {"whole": whole}
+    whole /= model.predictor.seen  # The last batch may have held more than was taken.
     stages = {stage: sum(result.speed[stage] for result in results) / len(results) for stage in STAGES}
     boxes = sum(map(len, results)) / len(results)
     return {**stages, "rest": whole - sum(stages.values()), "whole": whole, "boxes": boxes}

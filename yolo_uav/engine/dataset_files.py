@@ -11,14 +11,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-import yaml
 from ultralytics.utils import LOGGER, colorstr
 
 from yolo_uav.data.rasters import kept_open
 from yolo_uav.engine.file_names import DistinctNames
 from yolo_uav.engine.results import UAVResults
 from yolo_uav.errors import BadFileError
-from yolo_uav.files import replacing, write_bytes
+from yolo_uav.files import replacing, write_bytes, write_yaml
 from yolo_uav.geo.places import Floats
 
 VAL_SHARE = 0.2
@@ -65,7 +64,7 @@ class DatasetFiles:
             if names:
                 write_bytes(self.root / f"{split}.txt", "".join(f"./images/{split}/{n}\n" for n in names).encode())
         content = {"train": "train.txt", **({"val": "val.txt"} if splits["val"] else {}), "names": self.names}
-        write_bytes(self.root / "data.yaml", yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode())
+        write_yaml(self.root / "data.yaml", content)
         if not splits["val"]:
             LOGGER.warning(f"One image leaves {self.root} no val split, which training needs.")
         if self.verbose:

@@ -20,7 +20,7 @@ def lane_count() -> int:
     return max(count for count in range(1, MOST_LANES + 1) if threads % count == 0)
 
 
-def side_by_side(work: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+def in_lanes(work: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     """`work` on each of `jobs`, which take equally long. Those that would leave a lane empty get all cores in turn."""
     lanes, threads, inferring = lane_count(), torch.get_num_threads(), torch.is_inference_mode_enabled()
     if lanes == 1 or not (shared := len(jobs) - len(jobs) % lanes):

@@ -14,7 +14,7 @@ from yolo_uav.data.scaling import Scaling
 from yolo_uav.data.sensors import PLAIN, Sensors
 from yolo_uav.engine.calibration import check_open_set
 from yolo_uav.engine.hardware import DTYPES, Hardware
-from yolo_uav.engine.lanes import side_by_side
+from yolo_uav.engine.lanes import in_lanes
 from yolo_uav.errors import ArgumentError
 from yolo_uav.inference.naming import Naming
 from yolo_uav.inference.new_words import KNOWN, NewWordPipeline, Proposals
@@ -57,7 +57,7 @@ class Runtime:
     @property
     def _batching(self) -> Batching:
         if self.hardware.is_cpu:
-            return Batching(CPU_BATCH_PIXELS, self.network.fixed_batch, side_by_side)
+            return Batching(CPU_BATCH_PIXELS, self.network.fixed_batch, in_lanes)
         return Batching(GPU_BATCH_PIXELS, self.network.fixed_batch)
 
     def warmup(self, im: Any) -> None:

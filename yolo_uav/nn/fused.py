@@ -5,7 +5,7 @@ in advance: oneDNN's layout depends on the map's size, and it converts between t
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -51,16 +51,27 @@ class FusedBlock(nn.Module):
 
 def fuse(module: nn.Module) -> None:
     """Change `module` in place and for good. It can then only infer, and only where it is."""
-    if isinstance(module, Conv) and not hasattr(module, "bn") and type(module.act) in ACTIVATIONS:
+    if (
+        isinstance(module, Conv)
+        and not hasattr(module, "bn")
+        and _is_plain(module.conv)
+        and type(module.act) in ACTIVATIONS
+    ):
         module.conv, module.act = FusedConv(module.conv, module.act), nn.Identity()
     if isinstance(module, nn.Sequential):
         for place, (layer, following) in enumerate(list(pairwise(module))):
-            if type(layer) is nn.Conv2d and type(following) in ACTIVATIONS:
+            if _is_plain(layer) and type(following) in ACTIVATIONS:
                 module[place], module[place + 1] = FusedConv(layer, following), nn.Identity()
     for name, child in module.named_children():
         if type(child).__name__ in ("BasicBlock", "Bottleneck") and isinstance(getattr(child, "bn1", 0), nn.Identity):
             setattr(module, name, FusedBlock(child))
-        elif type(child) is nn.Conv2d and isinstance(module, nn.Sequential | nn.ModuleList):
+        elif _is_plain(child) and isinstance(module, nn.Sequential | nn.ModuleList):
             setattr(module, name, FusedConv(child, nn.Identity()))
         else:
             fuse(child)
+
+
+def _is_plain(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
+    """A row of a stock YAML is not, since it carries its place in the network as `f`."""
+    padded = type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+    return padded and not hasattr(layer, "f")

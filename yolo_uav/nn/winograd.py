@@ -82,7 +82,7 @@ def convolved(x: Tensor, kernels: Tensor, bias: Tensor | None, kept: list[Tensor
         products = torch.bmm(moved, kernels).view(PATCH, PATCH, -1, shape[1])
         pixels = _in_basis(_OUTPUT.T, products).view(target.shape)
         target.copy_(pixels) if bias is None else torch.add(pixels, bias, out=target)
-    return out[..., :height, :width].contiguous(memory_format=torch.channels_last) if shape[2:] != x.shape[2:] else out
+    return out[..., :height, :width].clone(memory_format=torch.channels_last) if shape[2:] != x.shape[2:] else out
 
 
 def _weight_gradient(patches: list[Tensor], gradient: Tensor) -> Tensor:
