@@ -1,17 +1,24 @@
-"""Train on VEDAI's colour images for some minutes, from the bundled weights or from their YAML.
+"""Five minutes of fine-tuning from the bundled weights against twenty from their YAML, on VEDAI's colour images.
 
-Usage: python benchmarks/fine_tuning.py VEDAI_FOLDER WORK_FOLDER MODEL MINUTES
+Usage: python benchmarks/fine_tuning.py VEDAI_FOLDER WORK_FOLDER
 
-Every second image is for validation, since the first fold's own test list may be too short to compare by.
+Every second image is for validation, since the first fold's own test list may be too short to compare by. A run that
+WORK_FOLDER already holds is not repeated.
 """
 
 import sys
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from yolo_uav import YOLOUAV
+from yolo_uav.data.merging import Datasets
 from yolo_uav.files import shipped_folder
+from yolo_uav.metrics.detection import coco_scores, mean
+
+MINUTES = {"uav-yolo-n.pt": 5, "uav-yolo-n.yaml": 20}
+RESAMPLES = 300
 
 
 def write_dataset(root: Path, work: Path) -> Path:
@@ -27,15 +34,29 @@ def write_dataset(root: Path, work: Path) -> Path:
     return work / "halves.yaml"
 
 
-def main(root: Path, work: Path, start: str, minutes: float) -> None:
+def weights_from(start: str, data: Path) -> Path:
+    name = start.replace(".", "-")
+    if not (data.parent / name).exists():
+        model = YOLOUAV(start)
+        model.train(data=data, modalities="rgb", time=MINUTES[start] / 60, project=data.parent, name=name)
+        print(f"{start}: {model.trainer.schedule.step} steps in {model.trainer.schedule.elapsed_s / 60:.1f} min")
+    return data.parent / name / "weights" / "best.pt"
+
+
+def main(root: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    model = YOLOUAV(start)
-    best = model.train(data=write_dataset(root, work), modalities="rgb", time=minutes / 60, project=work).box
-    trainer = model.trainer
-    print(f"\n{start}: {trainer.schedule.step} steps in {trainer.schedule.elapsed_s / 60:.1f} min")
-    last = YOLOUAV(trainer.last).val(project=work, plots=False).box
-    print(f"Best epoch: AP50 {best.map50:.3f}, AP50-95 {best.map:.3f}. Last: {last.map50:.3f}, {last.map:.3f}")
+    data = write_dataset(root, work)
+    samples, ap50s = Datasets.load(str(data), None).using(["rgb"]).read("val"), []
+    draws = [range(len(samples)), *np.random.default_rng(0).integers(len(samples), size=(RESAMPLES, len(samples)))]
+    for start in MINUTES:
+        results = YOLOUAV(weights_from(start, data)).predict([s.path for s in samples], conf=0.001, verbose=False)
+        found = [result.boxes.data.numpy() for result in results]
+        aps = [coco_scores([samples[i] for i in draw], [found[i] for i in draw]).ap for draw in draws]
+        ap50s.append([mean(ap[0]) for ap in aps])
+        print(f"{start}: AP50 {ap50s[-1][0]:.3f}, AP50-95 {mean(aps[0]):.3f}")
+    low, high = np.percentile(np.subtract(*ap50s)[1:], [2.5, 97.5])
+    print(f"In 95% of resamples of the images, fine-tuning's lead in AP50 is from {low:.3f} to {high:.3f}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3], float(sys.argv[4]))
+    main(*(Path(folder).resolve() for folder in sys.argv[1:]))
