@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/modes.py CHECKPOINT PHOTO WORK_FOLDER [key=value ...]
 
-PHOTO gives a small image, a 4K frame and a folder of 500 small crops. The arguments are for `predict`. The other modes
-take a few images of the checkpoint's own dataset, and run only as commands.
+PHOTO gives a small image, a 4K frame and a folder of 500 small crops. The arguments are for `predict`, except `data` and
+`root`, which are by default the checkpoint's own. The other modes run only as commands, on a few images.
 """
 
 import shutil
@@ -20,6 +20,7 @@ from yolo_uav.cli import parse
 from yolo_uav.engine.checkpoint import read_weights_file
 
 SMALL_WH, FRAME_WH, FOLDER_WH, FOLDER_IMAGES = (640, 512), (3840, 2160), (192, 128), 500
+DATASET = ("data=", "root=")
 
 
 def write_sources(photo: str, work: Path) -> dict[str, Path]:
@@ -34,10 +35,12 @@ def write_sources(photo: str, work: Path) -> dict[str, Path]:
     return sources
 
 
-def main(checkpoint: str, photo: str, folder: str, *words: str) -> None:
-    sources, arguments = write_sources(photo, work := Path(folder)), parse(["predict", *words])[1]
-    model = YOLOUAV(own := shutil.copy(checkpoint, work / "model.pt"))
-    trained, common = read_weights_file(Path(own))["train_args"], (f"model={own}", f"project={work}")
+def main(checkpoint: str, photo: str, folder: str, *typed: str) -> None:
+    sources, words = write_sources(photo, work := Path(folder)), [w for w in typed if not w.startswith(DATASET)]
+    model, arguments = YOLOUAV(own := shutil.copy(checkpoint, work / "model.pt")), parse(["predict", *words])[1]
+    trained = [f"{key}={value}" for key, value in read_weights_file(Path(own))["train_args"].items() if value]
+    data = [word for word in typed if word not in words] or [word for word in trained if word.startswith(DATASET)]
+    common = f"model={own}", f"project={work}"
 
     def command(*given: str) -> str:
         return f"{usage_of(*given, *common, quiet=True)[0]:.1f}"
@@ -50,8 +53,8 @@ def main(checkpoint: str, photo: str, folder: str, *words: str) -> None:
     row = {"first call": call(sources["small"])}
     for size, source in sources.items():
         row[size] = f"{command('predict', f'source={source}', *words)} / {call(source)}"
-    data = [f"{key}={value}" for key, value in trained.items() if key in ("data", "root") and value]
     row["val of 4"] = command("val", *data, "fraction=[1.0,4]", "plots=False")
+    row["train on 2"] = command("train", *data, "fraction=[2,2]", "epochs=1", "plots=False")
     if not model.language_model:
         row["track"] = command("track", f"source={sources['small']}", *words)
         row["export"] = command("export")
