@@ -1,6 +1,8 @@
 """Errors that a user can put right. Each message is one line that names the cause and the remedy."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -58,6 +60,17 @@ def suggest(typed: str, choices: Iterable[str]) -> str:
 def one_line(error: BaseException) -> str:
     """Return another library's message in a form that fits inside one of ours."""
     return " ".join(str(error).split()) or type(error).__name__
+
+
+@contextmanager
+def hushed(logger: logging.Logger, level: int) -> Iterator[None]:
+    """Meanwhile, `logger` drops what is under `level`."""
+    before = logger.level
+    logger.setLevel(max(before, level))
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
 
 
 def require(module: str, extra: str, purpose: str) -> Any:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -16,7 +16,7 @@ from ultralytics.utils import LOGGER
 
 from yolo_uav.engine.exports.formats import FORMATS, format_named
 from yolo_uav.engine.hardware import Hardware
-from yolo_uav.errors import ArgumentError, YOLOUAVError
+from yolo_uav.errors import ArgumentError, YOLOUAVError, hushed
 
 FRAMES = 8
 """Of a folder, video or stream, only the first so many are timed."""
@@ -45,7 +45,7 @@ class Benchmark:
             for title, runner in dict(self._runners(Path(folder))).items():
                 LOGGER.info(f"Timing {title}")
                 try:
-                    with _quiet():
+                    with hushed(LOGGER, WARNING):
                         rows[title] = self._row(*runner(), Path(folder))
                 except YOLOUAVError as error:
                     if self.format or not rows:
@@ -108,13 +108,3 @@ def _timed(model: Any, arguments: Mapping[str, Any]) -> dict[str, float]:
     stages = {stage: sum(result.speed[stage] for result in results) / len(results) for stage in STAGES}
     boxes = sum(map(len, results)) / len(results)
     return {**stages, "rest": whole - sum(stages.values()), "whole": whole, "boxes": boxes}
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    level = LOGGER.level
-    LOGGER.setLevel(max(level, WARNING))
-    try:
-        yield
-    finally:
-        LOGGER.setLevel(level)

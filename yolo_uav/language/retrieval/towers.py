@@ -1,6 +1,7 @@
 """An open_clip model with its tokenizer and preprocessing, and the plain data that rebuilds it with no network."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -17,6 +18,7 @@ from ultralytics.utils import TQDM
 
 from yolo_uav.data.imagery import read_image
 from yolo_uav.engine.hardware import Hardware
+from yolo_uav.errors import hushed
 from yolo_uav.records import Sample
 from yolo_uav.text.clip import CONFIG_FILE, LOCAL, build_clip, encode_tokens, open_clip_name, read_clip
 
@@ -41,7 +43,8 @@ class Towers(nn.Module):
     @classmethod
     def blank(cls, facts: Mapping[str, Any]) -> Self:
         """With random weights. open_clip takes an architecture of one's own only as a folder."""
-        with TemporaryDirectory() as folder:
+        # It would tell users that the model is random, just before its weights are loaded.
+        with TemporaryDirectory() as folder, hushed(logging.getLogger("open_clip"), logging.ERROR):
             (Path(folder) / CONFIG_FILE).write_text(json.dumps(facts))
             return cls(*build_clip(LOCAL + folder, None, load_weights=False), facts["model_cfg"])
 
