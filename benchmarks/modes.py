@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/modes.py CHECKPOINT PHOTO WORK_FOLDER [key=value ...]
 
-PHOTO gives a small image, a 4K frame and a folder of 500 small crops. The arguments are for `predict`, except `data` and
-`root`, which are by default the checkpoint's own. The other modes run only as commands, on a few images.
+PHOTO gives a small image, a 4K frame and a folder of 500 small crops. The arguments are for `predict`, except `data`
+and `root`, which are by default the checkpoint's own. The other modes run only as commands, on a few images.
 """
 
 import shutil
