@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def seconds(program: str, *arguments: str) -> tuple[float, float]:

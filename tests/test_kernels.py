@@ -1,8 +1,11 @@
+import subprocess
+import sys
 import threading
 
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +14,8 @@ from yolo_uav.engine import lanes
 from yolo_uav.engine.hardware import Hardware
 from yolo_uav.engine.runtime import Runtime, for_inference
 from yolo_uav.nn import winograd
+from yolo_uav.nn.backbone import ImageNetTrunk
+from yolo_uav.nn.boxes import nms
 from yolo_uav.nn.config import ModelConfig
 from yolo_uav.nn.families import build_network
 from yolo_uav.nn.fused import FusedConv
@@ -69,6 +74,32 @@ def test_a_stock_yaml_may_have_a_bare_convolution_as_a_row(tmp_path):
     (path := tmp_path / "bare.yaml").write_text(f"backbone: {rows}\nhead: [[[1], 1, Detect, [nc]]]\n")
     (found,) = YOLOUAV(path).predict(SAMPLE, prompts="a", imgsz=64, amp=False, conf=1e-6)
     assert len(found)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet34", "resnet50"])
+def test_a_resnet_is_torchvisions(name):
+    theirs, ours = torchvision.models.get_model(name).eval(), ImageNetTrunk(name, "", [32])
+    images = torch.rand(1, 3, 64, 64)
+    ours._load_whole(theirs.state_dict())
+    wanted = torch.nn.Sequential(*list(theirs.children())[:-2])((images - ours.mean) / ours.std)
+    torch.testing.assert_close(ours.eval()(images)[0], wanted, atol=1e-4 * float(wanted.detach().max()), rtol=0)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 300), st.integers(1, 5), st.sampled_from([0.0, 0.3, 0.5, 0.7, 1.0]))
+def test_few_boxes_are_suppressed_as_torchvision_would(count, classes, most_iou):
+    torch.manual_seed(count)
+    corners, scores, groups = 100 * torch.rand(count, 2), torch.rand(count), torch.randint(classes, (count,))
+    boxes = torch.cat([corners, corners + 0.1 + 40 * torch.rand(count, 2)], dim=1)
+    wanted = torchvision.ops.batched_nms(boxes.double(), scores.double(), groups, most_iou)
+    assert nms(boxes, scores, most_iou, groups).tolist() == wanted.tolist()
+
+
+def test_a_plain_predict_imports_no_slow_library(tmp_path):
+    words = ["predict", "imgsz=320", f"project={tmp_path}"]
+    code = f"import sys; from yolo_uav.cli import main; assert not main({words!r})"
+    slow = "{'torchvision', 'torch._dynamo', 'scipy', 'pandas', 'open_clip', 'matplotlib'}"
+    subprocess.run([sys.executable, "-c", f"{code}; assert not (slow := {slow} & set(sys.modules)), slow"], check=True)
 
 
 @pytest.fixture

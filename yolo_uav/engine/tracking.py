@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torchvision.ops import nms
 from ultralytics.engine.results import Results
 from ultralytics.trackers.track import TRACKER_MAP
 from ultralytics.utils import ROOT, IterableSimpleNamespace
@@ -14,6 +13,7 @@ from ultralytics.utils import ROOT, IterableSimpleNamespace
 from yolo_uav.engine.sources import Frame
 from yolo_uav.errors import BadFileError, MissingFileError, one_line, suggest
 from yolo_uav.files import read_yaml
+from yolo_uav.nn.boxes import nms
 
 STOCK_TRACKERS = ROOT / "cfg" / "trackers"
 DEFAULT_TRACKER = {"tracker_type": "botsort", "fuse_score": False}

@@ -10,13 +10,13 @@ from typing import Any, Self
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
 
 from yolo_uav.data.scaling import Flight, Scaling
 from yolo_uav.inference.crop_embeddings import Embed, embed_boxes
 from yolo_uav.inference.naming import Naming, least_objectness
 from yolo_uav.inference.pipeline import Pipeline, Prepared
 from yolo_uav.inference.selection import Selection
+from yolo_uav.nn.boxes import nms
 from yolo_uav.records import Detections
 
 FIRST_ZOOM, ZOOM_STEP, LAST_VIEW_PX = 1.5, 3, 768
@@ -106,7 +106,7 @@ class NewWordPipeline(Pipeline):
         *fast, named = found
         rows = torch.cat([super()._joined(image, fast), named]) if fast else named
         if self.selection.agnostic_nms:
-            rows = rows[batched_nms(rows[:, :4], rows[:, 4], self.selection.rivals(rows), self.selection.iou)]
+            rows = rows[nms(rows[:, :4], rows[:, 4], self.selection.iou, self.selection.rivals(rows))]
         return rows[rows[:, 4].argsort(descending=True, stable=True)]
 
     def __str__(self) -> str:

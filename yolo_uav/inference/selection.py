@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou
 
+from yolo_uav.nn.boxes import nms, pair_ious
 from yolo_uav.records import Detections
 
 CLEAR_CHILD = 0.25
@@ -45,15 +45,15 @@ class Selection:
             [boxes[rows], scores[rows, class_ids], class_ids, *([] if extra is None else [extra[rows]])]
         )
         if self.narrower:
-            found = self._without_parents(found[batched_nms(found[:, :4], found[:, 4], class_ids, self.iou)])
-        return found[batched_nms(found[:, :4], found[:, 4], self.rivals(found), self.iou)]
+            found = self._without_parents(found[nms(found[:, :4], found[:, 4], self.iou, class_ids)])
+        return found[nms(found[:, :4], found[:, 4], self.iou, self.rivals(found))]
 
     def _without_parents(self, found: Tensor) -> Tensor:
         kept = torch.ones_like(found[:, 0], dtype=torch.bool)
         for parent, child in self.narrower:
             is_parent, children = found[:, 5] == parent, found[found[:, 5] == child]
             parents = found[is_parent]
-            same = box_iou(parents[:, :4], children[:, :4]) > self.iou
+            same = pair_ious(parents[:, :4], children[:, :4]) > self.iou
             kept[is_parent] &= ~(same & (children[:, 4] > parents[:, 4:5].clamp(max=CLEAR_CHILD))).any(1)
         return found[kept]
 

@@ -10,10 +10,9 @@ from itertools import product
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from yolo_uav.data.scaling import round_up
-from yolo_uav.nn.boxes import intersection, iou
+from yolo_uav.nn.boxes import intersection, iou, pair_ious
 
 MIN_OVERLAP_PX = 16
 EDGE_PX = 3
@@ -91,8 +90,8 @@ def _against_large(
             continue
         boxes, scores = large[near, :4], large[near, 4]
         # A piece is compared with what its tile holds of a large box, and any other row with all of that box.
-        agreement = box_iou(rows[:, :4], boxes)
-        agreement[is_cut] = box_iou(rows[is_cut, :4], boxes.clamp(tile[:2].repeat(2), tile[2:].repeat(2)))
+        agreement = pair_ious(rows[:, :4], boxes)
+        agreement[is_cut] = pair_ious(rows[is_cut, :4], boxes.clamp(tile[:2].repeat(2), tile[2:].repeat(2)))
         same = (agreement > MIN_AGREEMENT) & (rivals(rows)[:, None] == rivals(large[near]))
         wins = same & (scores >= (rows[:, 4] * torch.where(is_cut, MIN_PIECE_CONFIDENCE, 1))[:, None])
         lost = wins.any(1)

@@ -13,11 +13,10 @@ from dataclasses import dataclass, field, replace
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.ops import box_iou, nms
 
 from yolo_uav.inference.novelty import SCORES, Calibration, Evidence, Limit
 from yolo_uav.inference.selection import CLEAR_CHILD, Selection
-from yolo_uav.nn.boxes import area, intersection
+from yolo_uav.nn.boxes import area, intersection, nms, pair_ious
 from yolo_uav.records import Detections
 
 SAME_IOU = 0.5
@@ -47,13 +46,13 @@ class EvidenceSelection(Selection):
         best = logits.amax(1)
         witnesses = objects.clone()
         for part in witnesses.split(CHUNK):
-            part.copy_(torch.where(box_iou(boxes[part], boxes) > SAME_IOU, best, -torch.inf).argmax(1))
+            part.copy_(torch.where(pair_ious(boxes[part], boxes) > SAME_IOU, best, -torch.inf).argmax(1))
         objectness = detections.objectness[objects]
         evidence = torch.column_stack([objectness, logits[witnesses], detections.embeddings[witnesses]])
 
         known = Selection.of(replace(self, classes=None), boxes, scores, scores)
         # The last row of evidence is for a box of no object, which a new word may have found.
-        overlaps = F.pad(box_iou(known[:, :4], boxes[objects]), (0, 1), value=SAME_IOU / 2)
+        overlaps = F.pad(pair_ious(known[:, :4], boxes[objects]), (0, 1), value=SAME_IOU / 2)
         known = torch.column_stack([known, F.pad(evidence, (0, 0, 0, 1))[overlaps.argmax(1)]])
         own_class = torch.full_like(objectness, self.prompts)
         return torch.cat(

@@ -7,11 +7,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torchvision.models import get_model
 
 from yolo_uav.errors import BadFileError
 from yolo_uav.hub import fetch
 from yolo_uav.nn.layers import ConvNorm
+from yolo_uav.nn.resnet import ResNet
 from yolo_uav.text.clip import load_clip
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -126,12 +126,12 @@ class ClipTrunk(ResNetTrunk):
 
 
 class ImageNetTrunk(ResNetTrunk):
-    """torchvision's ResNet, cut off after the last of `strides`. timm's weights have the same keys."""
+    """A ResNet for torchvision's or timm's weights, cut off after the last of `strides`."""
 
     keeps_knowledge = False
 
     def __init__(self, name: str, weights: str, strides: Sequence[int]) -> None:
-        resnet = get_model(name)
+        resnet = ResNet(name)
         super().__init__(resnet, resnet.maxpool, strides, IMAGENET_MEAN, IMAGENET_STD)
         self.name, self.weights = name, weights
 

@@ -1,10 +1,12 @@
 """Box geometry that broadcasts: pass (..., K, 1, 4) and (..., 1, M, 4) to compare every pair."""
 
+import cv2
 import torch
 from torch import Tensor
 
 EPS = 1e-7
 MAX_LOG_GROWTH = 4.0
+FEW_BOXES = 1000
 
 
 def to_xyxy(boxes_cxcywh: Tensor) -> Tensor:
@@ -47,3 +49,24 @@ def iou(a_xyxy: Tensor, b_xyxy: Tensor, generalised: bool = False) -> Tensor:
     if not generalised:
         return shared / union
     return shared / union - 1 + union / (area(hull(a_xyxy, b_xyxy)) + EPS)
+
+
+def pair_ious(a_xyxy: Tensor, b_xyxy: Tensor) -> Tensor:
+    """(K, M) for boxes (K, 4) and (M, 4)."""
+    return iou(a_xyxy[:, None], b_xyxy)
+
+
+def nms(boxes_xyxy: Tensor, scores: Tensor, most_iou: float, groups: Tensor | None = None) -> Tensor:
+    """The places of the boxes that no better one of their group overlaps by more than `most_iou`, best first.
+
+    No score or coordinate is negative. OpenCV takes a few boxes, since importing torchvision would take a second.
+    """
+    groups = torch.zeros_like(scores, dtype=torch.long) if groups is None else groups
+    if len(scores) > FEW_BOXES or not scores.is_cpu:
+        from torchvision.ops import batched_nms
+
+        return batched_nms(boxes_xyxy, scores, groups, most_iou)
+    corners = boxes_xyxy.double()
+    boxes_xywh = torch.cat([corners[:, :2], corners[:, 2:] - corners[:, :2]], dim=1)
+    kept = cv2.dnn.NMSBoxesBatched(boxes_xywh.tolist(), scores.tolist(), groups.tolist(), 0, most_iou)
+    return torch.as_tensor(kept, dtype=torch.long)

@@ -10,11 +10,11 @@ from typing import Any, Self, get_args, get_origin, get_type_hints
 from yolo_uav.catalogue import find_model, yaml_behind
 from yolo_uav.errors import BadFileError, suggest
 from yolo_uav.files import read_yaml
+from yolo_uav.nn.resnet import LAYOUTS as RESNETS
 from yolo_uav.nn.stock.architecture import TEXT_HEADS, architecture_rules, as_our_keys, is_stock
 from yolo_uav.text.clip import TextEncoder
 
 LOSS_TERMS = ("cls", "iou", "l1", "wasserstein")
-RESNETS = ("resnet18", "resnet34", "resnet50")
 COLOUR, MAX_CHANNELS = {"rgb": 3}, 1024
 PLACES = ("cfg", "exist_ok", "model", "name", "project", "resume", "root", "save_dir")
 """Arguments that say where a run reads and writes, which a model from elsewhere must not choose."""

@@ -3,7 +3,6 @@
 from yolo_uav.nn.config import DetrConfig, FrcnnConfig, ModelConfig, StockConfig, YoloConfig
 from yolo_uav.nn.detector import Detector
 from yolo_uav.nn.detr import TextDETR
-from yolo_uav.nn.frcnn import FasterRCNN
 from yolo_uav.nn.fusion import take_inputs
 from yolo_uav.nn.segmenter import Segmenter
 from yolo_uav.nn.stock.detr import StockDETR
@@ -24,6 +23,8 @@ def _for_colour(config: ModelConfig, vocabulary: Vocabulary) -> Detector:
         case YoloConfig():
             return (Segmenter if config.prototypes else TextYOLO)(config, vocabulary)
         case FrcnnConfig():
+            from yolo_uav.nn.frcnn import FasterRCNN
+
             return FasterRCNN(config, vocabulary)
         case StockConfig():
             return (StockDETR if config.head == "RTDETRDecoder" else StockYOLO)(config, vocabulary)

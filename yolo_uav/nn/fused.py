@@ -35,7 +35,7 @@ class FusedConv(nn.Module):
 
 
 class FusedBlock(nn.Module):
-    """A residual block of torchvision's ResNets, or of CLIP's, which pool before their last convolution."""
+    """A residual block of ImageNet's ResNets, or of CLIP's, which pool before their last convolution."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ def fuse(module: nn.Module) -> None:
             if _is_plain(layer) and type(following) in ACTIVATIONS:
                 module[place], module[place + 1] = FusedConv(layer, following), nn.Identity()
     for name, child in module.named_children():
-        if type(child).__name__ in ("BasicBlock", "Bottleneck") and isinstance(getattr(child, "bn1", 0), nn.Identity):
+        if isinstance(getattr(child, "bn1", None), nn.Identity):  # Only `backbone` leaves a block so.
             setattr(module, name, FusedBlock(child))
         elif _is_plain(child) and isinstance(module, nn.Sequential | nn.ModuleList):
             setattr(module, name, FusedConv(child, nn.Identity()))

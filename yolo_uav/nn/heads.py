@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from yolo_uav.nn.config import RegionConfig
-from yolo_uav.nn.layers import mlp
+from yolo_uav.nn.layers import mlp, random_weights
 
 PRIOR_LOGIT = -math.log(99)
 """An untrained head gives every class a score of 0.01."""
@@ -24,7 +24,7 @@ class LinearHead(nn.Module):
 
     def __init__(self, width: int, embedding_width: int) -> None:
         super().__init__()
-        self.projection = nn.Parameter(torch.randn(embedding_width, width) * 0.5 / math.sqrt(width))
+        self.projection = random_weights(embedding_width, width, std=0.5 / math.sqrt(width))
         self.bias = nn.Parameter(torch.tensor(PRIOR_LOGIT))
 
     def forward(self, regions: Tensor, text: Tensor) -> Tensor:

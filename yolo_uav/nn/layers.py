@@ -69,6 +69,12 @@ def fold(module: nn.Module) -> None:
             fold(child)
 
 
+def random_weights(*shape: int, std: float) -> nn.Parameter:
+    """While a checkpoint is opened nothing is drawn, since on the meta device that would import PyTorch's compiler."""
+    weights = torch.empty(shape)
+    return nn.Parameter(weights if weights.is_meta else weights.normal_(std=std))
+
+
 def cast_weights(module: nn.Module, dtype: torch.dtype) -> None:
     """Store convolutions and linear layers in the precision that autocast would bring them to on every pass."""
     for layer in module.modules():

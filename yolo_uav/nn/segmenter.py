@@ -8,7 +8,6 @@ with N boxes and P prototypes.
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.ops import roi_align
 from ultralytics.nn.modules import Proto
 
 from yolo_uav.nn.config import YoloConfig
@@ -68,5 +67,7 @@ def mask_logits(maps: MaskMaps, images: Tensor, boxes_xyxy: Tensor, seen_xyxy: T
 
 
 def _pooled(maps: Tensor, images: Tensor, boxes_xyxy: Tensor, cells: int, stride: int) -> Tensor:
+    from torchvision.ops import roi_align
+
     regions = torch.column_stack([images, boxes_xyxy])
     return roi_align(maps.float(), regions, cells, 1 / stride, sampling_ratio=1, aligned=True)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from torch import nn
-from torchvision import models
 from ultralytics.nn import modules
 from ultralytics.nn.tasks import guess_model_scale
 
@@ -87,7 +86,7 @@ def architecture_rules(architecture: Mapping[str, Any]) -> list[tuple[bool, str]
     return [
         (rows[-1][2] in BOX_HEADS, f"a {rows[-1][2]} head gives no upright boxes. Use a model for detection"),
         (foreign is None, f"'{foreign}' is no layer of Ultralytics or torch.nn. Correct that row"),
-        (set(borrowed) <= set(models.list_models(models)), "a `TorchVision` row must name one of its classifiers"),
+        (all(map(_is_classifier, borrowed)), "a `TorchVision` row must name one of its classifiers"),
         (not activation or bool(called and _is_layer(f"nn.{called[1]}")), "`activation` must be like nn.ReLU()"),
         (sum(max(row[1], 1) for row in rows) <= MAX_LAYERS, f"the limit is {MAX_LAYERS} layers"),
     ]
@@ -105,3 +104,9 @@ def _is_row(row: Any) -> bool:
 def _is_layer(name: str) -> bool:
     found = getattr(nn, name[3:], None) if name.startswith("nn.") else getattr(modules, name, None)
     return isinstance(found, type) and issubclass(found, nn.Module)
+
+
+def _is_classifier(name: str) -> bool:
+    from torchvision import models
+
+    return name in models.list_models(models)

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ class TorchScriptFile(ExportFile):
             raise ArgumentError(f"{path} was exported for {self.device}. Export it again with device=cpu.")
         scripts = (archive.get_record(name) for name in archive.get_all_records() if name.endswith((".py", ".pkl")))
         self._refuse([word.decode() for script in scripts for word in RUNS_ON_LOADING if word in script])
+        import_module("torchvision")  # It registers its operations.
         self.module = torch.jit.load(io.BytesIO(content))
         self._refuse([node.kind() for node in self.module.inlined_graph.nodes() if not _only_computes(node)])
 
