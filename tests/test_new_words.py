@@ -71,7 +71,9 @@ def test_a_working_scale_for_large_objects_loses_no_small_new_word(without_tanks
 
 
 def test_conf_only_cuts_the_list_short(without_tanks, scene):
-    faint, clear = (without_tanks.predict(scene[0], prompts="oil tank", conf=c, amp=False)[0] for c in (0.0, 0.25))
+    """In one pass. At a seam between tiles, a faint box can also join a clear one, and so change it."""
+    settings = {"prompts": "oil tank", "amp": False, "tile": False}
+    faint, clear = (without_tanks.predict(scene[0], conf=conf, **settings)[0] for conf in (0.0, 0.25))
     assert 0 < len(clear) < len(faint)
     torch.testing.assert_close(clear.boxes.data, faint.boxes.data[: len(clear)], atol=1e-3, rtol=0)
     assert faint.boxes.conf[len(clear)] <= 0.25
