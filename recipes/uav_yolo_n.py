@@ -26,6 +26,8 @@ DATASETS = {"visdrone.yaml": "VisDrone", "hit-uav.yaml": "HIT-UAV", "nwpu.yaml":
 PRIVATE_ARGUMENTS = ("data", "root", "model", "project", "name", "save_dir")
 IGNORED = "ignored region"
 CALIBRATION_IMAGES = 250
+WHOLE_VIEW = {"large_px": 48, "whole_factor": 0.5}
+"""The datasets differ in scale, so all but small objects are also looked for at half size."""
 TURNED_SHARE = 0.6
 """NWPU's images come a second time, turned and at this size, at which its longest objects fit in a crop."""
 
@@ -86,9 +88,10 @@ def main(data: Path, work: Path, steps: int) -> None:
         trainer.schedule.epochs = steps / trainer.schedule.steps_per_epoch
 
     model.add_callback("on_pretrain_routine_end", plan)
-    # The last weights are kept, so no validation image has a say.
+    # The last weights are kept, so no validation image chooses them.
     model.train(data=joint, freeze=2, tile=256, val=False, fraction=[1.0, 8], project=work)
     last = YOLOUAV(model.trainer.last)
+    last.checkpoint = replace(last.checkpoint, scaling=replace(last.checkpoint.scaling, **WHOLE_VIEW))
     last.calibrate(data=joint, fraction=[1.0, CALIBRATION_IMAGES], project=work)
     trained = last.checkpoint
     public = {key: value for key, value in trained.train_args.items() if key not in PRIVATE_ARGUMENTS}

@@ -157,9 +157,15 @@ def model(best):
 
 @pytest.fixture(scope="session")
 def finder_model():
-    from yolo_uav import YOLOUAV
+    """With a scaling of its own, on which the views that tests count depend."""
+    from dataclasses import replace
 
-    return YOLOUAV()
+    from yolo_uav import YOLOUAV
+    from yolo_uav.data.scaling import Scaling
+
+    model = YOLOUAV()
+    model.checkpoint = replace(model.checkpoint, scaling=Scaling(large_px=288, whole_factor=0.456))
+    return model
 
 
 @pytest.fixture
